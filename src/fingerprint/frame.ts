@@ -8,14 +8,15 @@ import canonicalize from 'canonicalize';
 import { CODING_NAMES, decodeBody } from './codings.js';
 import { checkValue, formatChecks } from './compare.js';
 import { type ContentType, parseContentType } from './content-type.js';
-import { canonicalForm, canonicalTarget, compileIgnoredFields } from './form.js';
+import { canonicalTarget, compileIgnoredFields, countedForm } from './form.js';
+import { readFields, releaseFields, writeFields } from './form-fields.js';
 import { decodeCall, isGrpcType } from './grpc.js';
 import { readJson, releaseJson, streamCanonical, writeCanonical } from './json/pass.js';
 import { compileIgnored } from './json/pointers.js';
-import { ScratchBytes } from './json/scratch.js';
 import { digestPieces } from './multipart.js';
 import { createHeaderPicker, type FingerprintRequest } from './request.js';
 import { completeRules, type Rules } from './rules.js';
+import { ScratchBytes } from './scratch.js';
 
 export interface Fingerprint {
   /** SHA-256, as 64 hex digits. */
@@ -128,7 +129,11 @@ export function createFramer(
     if (type.kind === 'multipart') return writeBytes(digestPieces(body, type.boundary), start, spare);
     if (type.kind === 'form-data') return writeBytes(digestPieces(body, type.boundary, ignoredFields), start, spare);
     if (type.kind === 'form' && readsFields) {
-      return writeBytes(canonicalForm(body, ignoredFields, type.otherCharset), start, spare);
+      const form = countedForm(body, ignoredFields);
+      const isReadable = form !== undefined && !type.otherCharset && readFields(form);
+      const end = isReadable ? writeFields(frame, start, spare) : writeBytes(form ?? body, start, spare);
+      releaseFields();
+      return end;
     }
     if (type.kind === 'json') {
       const isValid = readJson(body, ignored, 'canonical form') === undefined;

@@ -48,6 +48,28 @@ export function awkwardForms(numRuns) {
   return [...fc.sample(variants, { seed: 12, numRuns }).flat(), many.join('&'), many.toReversed().join('&')];
 }
 
+/** Forms whose names are put together from a few pieces, so that many nearly collide, and some at the limits. */
+export function assembledForms(numRuns, seed = 17) {
+  const words = 'a A b ab a_b a.b a+b a%20+b 0 00 01 1 10 ss ß ſ S é %C3%89 \\ \uffff 😀 %25 %3D , %2C prefix'.split(
+    ' ',
+  );
+  const marks = `[ ] %5B %5d . + ' " ? { < %00 %1f %2b %7F %7E %EF%BB%BF utf8 _charset_`.split(' ');
+  const word = mostly(words, marks);
+  const name = fc
+    .tuple(word, fc.array(word, { maxLength: 2 }), mostly([''], [...marks, 'a']))
+    .map(([first, inner, last]) => `${first}${inner.map((one) => `[${one}]`).join('')}${last}`);
+  const text = fc
+    .array(fc.tuple(name, mostly(PLAIN_VALUES, ['=utf-8', '=%5D=', '=%4'])), { minLength: 2, maxLength: 4 })
+    .map((list) => list.map((parts) => parts.join('')).join('&'));
+  const atLimits = [
+    ...[32, 33].map((depth) => `b${'[x]'.repeat(depth)}&a`),
+    ...[256, 257].map((length) => `${'b'.repeat(length)}&a`),
+    ...['ΐ'.repeat(128), 'utf8', 'utf8=', '_charset_=utf-8', '_charset_=Utf-8'].map((last) => `\uffff&${last}`),
+    Array.from({ length: 1000 }, (_, at) => `item[${(at * 7) % 300}]=${at}`).join('&'),
+  ];
+  return [...fc.sample(text, { seed, numRuns }), ...atLimits].map((form) => Buffer.from(form).toString('latin1'));
+}
+
 /** Lists of two or more different texts that share a digest as a `form` or as a `query`. */
 export function groupsThatMatch(place, numRuns) {
   const groups = new Map();

@@ -4,7 +4,7 @@ import { isUtf8 } from 'node:buffer';
 import canonicalize from 'canonicalize';
 import { readJson, releaseJson, writeCanonical } from '../../dist/fingerprint/json/pass.js';
 import { compileIgnored } from '../../dist/fingerprint/json/pointers.js';
-import { ScratchBytes } from '../../dist/fingerprint/json/scratch.js';
+import { ScratchBytes } from '../../dist/fingerprint/scratch.js';
 
 const output = new ScratchBytes();
 

@@ -1,9 +1,10 @@
 import querystring from 'node:querystring';
 import fc from 'fast-check';
-import { fingerprint } from 'oncegate/fingerprint';
+import { fingerprint, hashedBytes } from 'oncegate/fingerprint';
 import qs from 'qs';
 import t from 'tap';
-import { disagreements, groupsThatMatch } from '../fingerprint/forms.js';
+import { expectedFields } from '../fingerprint/form-oracle.js';
+import { assembledForms, awkwardForms, disagreements, groupsThatMatch } from '../fingerprint/forms.js';
 
 const FORM = 'application/x-www-form-urlencoded';
 const digest = (request, rules) => fingerprint({ method: 'POST', target: '/', ...request }, rules).digest;
@@ -43,6 +44,24 @@ t.test('any text matches under any percent-encoding, and no other text does', as
     t.not(...pair.split(' ').map((form) => asForm(form)), pair);
   }
   t.not(asQuery('a=+&b'), asQuery('a=%20&b'), 'a query keeps its spelling');
+});
+
+t.test('the canonical form is the one that the manual specifies', async (t) => {
+  const part = (request, at) =>
+    Buffer.from(hashedBytes({ method: 'POST', target: '/', ...request }))
+      .toString('latin1')
+      .split('\x1f')[at];
+  const actual = {
+    form: (text) => part({ headers: { 'content-type': FORM }, body: Buffer.from(text, 'latin1') }, 3),
+    query: (text) => part({ target: `/?${text}` }, 2).slice(2),
+  };
+  const texts = [...awkwardForms(100), ...assembledForms(4000)];
+  for (const place of ['form', 'query']) {
+    const cases = texts.map((text) => ({ text, found: actual[place](text), wanted: expectedFields(text, place) }));
+    t.same(cases.filter(({ found, wanted }) => found !== wanted).slice(0, 5), [], place);
+    const changed = cases.filter(({ text, wanted }) => wanted !== text).length;
+    t.ok(changed > 1000 && changed < cases.length - 1000, `${changed} of ${cases.length} change`);
+  }
 });
 
 t.test('forms and queries that share a digest are read alike', async (t) => {

@@ -6,9 +6,10 @@
  * A member's text starts with the `{` or `,` before its name, which is corrected when the member moves.
  */
 
-import { ScratchBytes, ScratchTable } from './scratch.js';
-import { ENTRY_CELLS, ROW, releaseSort, sortByName, UNREAD } from './sort.js';
-import { copyBytes, SLACK, text } from './tape.js';
+import { copyBytes, ScratchBytes, ScratchTable, SLACK } from '../scratch.js';
+import { ENTRY_CELLS, ROW, releaseSort, sortByName, UNREAD } from '../sort.js';
+import { readKeys } from './names.js';
+import { text } from './tape.js';
 
 /** Each piece has a row of two cells, in the order of `text`. A piece ends where the next one starts. */
 const pieces = new ScratchTable();
@@ -174,7 +175,7 @@ function sortRows(start: number, end: number): boolean {
     entries[entry + ROW] = row;
     entries[entry + UNREAD] = startOf(row) + 2;
   }
-  return sortByName(entries, size);
+  return sortByName(entries, size, readKeys);
 }
 
 /** Sorts each run of an object's members within its own stretch of `text`. False if a name is repeated. */

@@ -3,6 +3,7 @@
  * JSON.parse cannot do this job: it rounds large numbers and drops repeated names, so different bodies would look alike.
  */
 import { isUtf8 } from 'node:buffer';
+import { type ScratchBytes, SLACK } from '../scratch.js';
 import {
   addMember,
   closeObject,
@@ -14,9 +15,8 @@ import {
 } from './members.js';
 import { readNumber } from './numbers.js';
 import { childAt, childNamed, type PointerNode } from './pointers.js';
-import type { ScratchBytes } from './scratch.js';
 import { readString } from './strings.js';
-import { catchUp, drop, FAILED, fail, type JsonError, load, SLACK, source, tape, text } from './tape.js';
+import { catchUp, drop, FAILED, fail, type JsonError, load, source, tape, text } from './tape.js';
 
 export const MAX_DEPTH = 256;
 

@@ -1,11 +1,8 @@
 // The buffers that one pass over a JSON body reads and writes, and the edits that make its text canonical.
-import { ScratchBytes } from './scratch.js';
+import { copyBytes, ScratchBytes, SLACK } from '../scratch.js';
 
 /** Why a body has no canonical form. */
 export type JsonError = 'malformed' | 'repeated name' | 'lone surrogate' | 'too deep' | 'too large';
-
-/** Every buffer has this many spare bytes after its data, because a copy by words may go past the end. */
-export const SLACK = 16;
 
 /** The body, followed by zeros. A zero is valid nowhere in JSON, so no loop needs to look for the end. */
 export const source = new ScratchBytes();
@@ -28,8 +25,6 @@ export const tape = {
   isEdited: false,
   error: 'malformed' as JsonError,
 };
-
-const NATIVE_COPY_BYTES = 256;
 
 export function load(body: Uint8Array): void {
   source.reserve(body.length + SLACK, 0);
@@ -75,20 +70,6 @@ export function makeRoom(start: number, end: number, length: number): number {
   const at = end + tape.shift;
   text.reserve(at + length + (tape.end - end) + SLACK, at);
   return at;
-}
-
-/** The copy may go past the end, by less than SLACK bytes. */
-export function copyBytes(from: ScratchBytes, start: number, to: ScratchBytes, offset: number, length: number): void {
-  const { words } = from;
-  if (length >= NATIVE_COPY_BYTES) {
-    to.bytes.set(new Uint8Array(words.buffer, start, length), offset);
-    return;
-  }
-  const target = to.words;
-  for (let at = 0; at < length; at += 8) {
-    target.setInt32(offset + at, words.getInt32(start + at, true), true);
-    target.setInt32(offset + at + 4, words.getInt32(start + at + 4, true), true);
-  }
 }
 
 /**

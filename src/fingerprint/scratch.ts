@@ -1,6 +1,10 @@
 /** What each scratch area may keep between calls: room for a 256 KiB body, so that ordinary traffic never allocates. */
 const KEPT_BYTES = 512 * 1024;
 const FIRST_BYTES = 16 * 1024;
+const NATIVE_COPY_BYTES = 256;
+
+/** A buffer that is copied needs this many spare bytes after its data, because a copy by words may go past the end. */
+export const SLACK = 16;
 
 /** Bytes reused from call to call. Sharing them is safe because nothing that uses them ever yields. */
 export class ScratchBytes {
@@ -25,6 +29,20 @@ export class ScratchBytes {
     this.bytes.copy(bytes, 0, 0, used);
     this.bytes = bytes;
     this.words = new DataView(bytes.buffer);
+  }
+}
+
+/** The copy may go past the end, by less than SLACK bytes. */
+export function copyBytes(from: ScratchBytes, start: number, to: ScratchBytes, offset: number, length: number): void {
+  const { words } = from;
+  if (length >= NATIVE_COPY_BYTES) {
+    to.bytes.set(new Uint8Array(words.buffer, start, length), offset);
+    return;
+  }
+  const target = to.words;
+  for (let at = 0; at < length; at += 8) {
+    target.setInt32(offset + at, words.getInt32(start + at, true), true);
+    target.setInt32(offset + at + 4, words.getInt32(start + at + 4, true), true);
   }
 }
 
