@@ -39,8 +39,8 @@ export function acceptLosses(store: Store, namespace: string): Promise<void> {
 }
 
 /**
- * Keeps the loss open until an operator accepts it. A copy restores records in any order, so the return of the missing
- * record does not prove that all are back.
+ * Opens a loss that only an operator can end. A copy restores records in any order, so the return of the missing record
+ * does not prove that all are back.
  */
 export function keepLossOpen(store: Store, namespace: string): Promise<void> {
   return tableOf(store, namespace).put(randomUUID(), '{}', FOREVER_MS);

@@ -1,13 +1,16 @@
 import { randomBytes } from 'node:crypto';
 import t from 'tap';
 import { claimKey } from '../../dist/core/claim/holders.js';
+import { hasOpenLoss } from '../../dist/fleet/losses.js';
 import { leavingTraces } from '../../dist/fleet/traces.js';
-import { begin, EXECUTED, replayOf, startScene, UNKNOWN } from '../faults/scene.js';
+import { acceptLoss } from '../faults/loss-support.js';
+import { begin, EXECUTED, replayOf, retryPast, STORE_UNAVAILABLE, startScene, UNKNOWN } from '../faults/scene.js';
 import { contentFor, HOUR, listAll, newRecord, openFor, peerOf, permitFor } from '../store/records.js';
 import { startRedis } from '../support/redis.js';
 import { embeddedStore, runCli, startSidecar } from '../support/sidecar.js';
 import { STORES } from '../support/stores.js';
 import { answerCreated } from '../support/upstream.js';
+import { until } from '../support/wait.js';
 
 t.jobs = 2;
 const copy = (from, to, ...more) => runCli(['store', 'copy', '--from', from, '--to', to, ...more]);
@@ -84,6 +87,26 @@ t.test('a repeated copy replaces an attempt whose key the source has freed and u
   t.match(await copy(from, toUrl), { code: 0, stdout: 'Copied 0 records' });
   const moved = await startSidecar(t, { upstream: upstream.url, store: toUrl });
   t.has(await Promise.all(retries.map(moved.send)), firsts.map(replayOf));
+});
+
+t.test('a loss that nobody has accepted stays open in the copy', async (t) => {
+  const [redis, to] = [await startRedis(t), embeddedStore()];
+  const { sidecar, upstream } = await startScene(t, { store: redis.url });
+  const source = await openFor(t, redis.url);
+  await sidecar.send({ key: 'lost' });
+  await redis.client.flushall();
+  await until('the loss', () => hasOpenLoss(source, 'default'));
+  await sidecar.stop();
+
+  t.match(await copy(redis.url, to), { code: 0, stdout: /The source has lost records.*accept-loss/ });
+  const moved = await startSidecar(t, { upstream: upstream.url, store: to });
+  t.has(await moved.send({ key: 'lost' }), STORE_UNAVAILABLE);
+  t.equal(upstream.executions('lost'), 1);
+  await acceptLoss(moved);
+  t.has(await retryPast(moved, 'new'), EXECUTED);
+
+  await acceptLoss(sidecar);
+  t.notMatch((await copy(redis.url, to)).stdout, 'lost records', 'an accepted loss is not carried');
 });
 
 t.test('a bad URL, a missing source and a destination that forgets are named', async (t) => {

@@ -35,7 +35,7 @@ export async function copy(flags: CopyFlags): Promise<void> {
   for (const options of [source, destination]) await checkStoreUrl(options);
 
   const tally: Tally = { copied: 0, kept: 0, unreadable: 0, notes: 0 };
-  const isLost = await withStore(source, async (from) => {
+  const lostBy = await withStore(source, async (from) => {
     const user = flags.force ? undefined : await findLivePeer(from, namespace, () => true);
     if (user) {
       throw new Refusal(
@@ -46,10 +46,10 @@ export async function copy(flags: CopyFlags): Promise<void> {
     const progress = setInterval(() => note(`${counted(tally.copied + tally.kept, 'record')} so far`), PROGRESS_MS);
     try {
       await requireUp(to, destination.url);
-      const hasLoss = await hasOpenLoss(to, namespace);
-      if (hasLoss) await keepLossOpen(to, namespace);
+      const [inSource, inDestination] = await Promise.all([from, to].map((store) => hasOpenLoss(store, namespace)));
+      if (inSource || inDestination) await keepLossOpen(to, namespace);
       await copyNamespace(from, to, namespace, tally);
-      return hasLoss;
+      return inSource ? 'The source has' : inDestination ? 'The destination had' : undefined;
     } finally {
       clearInterval(progress);
       await to.close();
@@ -57,7 +57,9 @@ export async function copy(flags: CopyFlags): Promise<void> {
   });
   await print([
     `Copied ${counted(tally.copied, 'record')} and ${counted(tally.notes, 'note')} of namespace "${namespace}". The destination already had ${counted(tally.kept, 'record')}.`,
-    ...(isLost ? ['The destination had lost records. Run "oncegate store accept-loss" to take new keys again.'] : []),
+    ...(lostBy
+      ? [`${lostBy} lost records. Run "oncegate store accept-loss" on the destination to take new keys again.`]
+      : []),
   ]);
   if (tally.unreadable > 0)
     throw new Refusal(`${counted(tally.unreadable, 'record')} in a format that this release cannot read stayed behind`);
