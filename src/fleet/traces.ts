@@ -36,12 +36,12 @@ export class Removals {
   }
 
   /**
-   * Writes the note before a removal, which could otherwise look like a loss. A full store may refuse the note, and the
-   * removal must still work then.
+   * Writes the note before a removal, which could otherwise look like a loss. A full Redis or embedded store still takes
+   * such a note. On a full Postgres the removal has to wait for room, as its retry would anyway.
    */
   announce(address: Address): Promise<void> {
     return this.#notes.put(nameOf(address), '', REMOVAL_MS).catch((error: StoreError) => {
-      if (error.kind !== 'full') throw new StoreError(error.kind, error.message, false);
+      throw new StoreError(error.kind, error.message, false);
     });
   }
 

@@ -5,6 +5,7 @@
 // The evidence is the last mark on each server, and the few newest records written since.
 import { randomUUID } from 'node:crypto';
 import { type Content, type Permit, type Store, StoreError } from '../core/ports/store.js';
+import { shortestKeptMs } from '../core/record/format.js';
 import { REMOVAL_MS, Removals } from './traces.js';
 
 const NEWEST_WRITES = 16;
@@ -68,7 +69,7 @@ export class Witness {
     this.#writeCount++;
     if (fingerprint === undefined) return;
     // Once a lease is over, others may remove the record without announcing it.
-    const validUntil = sentAt + Math.min(content.leaseMs || content.ttlMs, REMOVAL_MS) / 2;
+    const validUntil = sentAt + Math.min(content.leaseMs || shortestKeptMs(content), REMOVAL_MS) / 2;
     const write = { namespace, key, caller, token: content.token, fingerprint, revision };
     if (this.#writes.push({ write, seenAt: sentAt, validUntil }) > NEWEST_WRITES) this.#writes.shift();
   }

@@ -49,16 +49,16 @@ for (const isOwnRemoval of [true, false]) {
   });
 }
 
-t.test('a removal that cannot be announced is not made, unless the store is full', async (t) => {
-  let kind = 'unavailable';
-  const { hindered, witness, missing, claim } = await watch(t, () => Promise.reject(new StoreError(kind, kind, false)));
-  const record = await claim();
-  const remove = () => leavingTraces(hindered, namespace, 'visitor').remove({ ...record, revision: 1 });
-  await t.rejects(remove(), { kind });
-  await witness.check();
-  t.strictSame(missing, []);
-  kind = 'full';
-  t.ok(await remove());
+t.test('a removal that cannot be announced is not made', async (t) => {
+  for (const kind of ['unavailable', 'full']) {
+    const { hindered, witness, missing, claim } = await watch(t, () =>
+      Promise.reject(new StoreError(kind, kind, true)),
+    );
+    const removal = leavingTraces(hindered, namespace, 'visitor').remove({ ...(await claim()), revision: 1 });
+    await t.rejects(removal, { kind, mayHaveApplied: false });
+    await witness.check();
+    t.strictSame(missing, []);
+  }
 });
 
 t.test('a record that is released on a full Redis is not taken for a lost one', async (t) => {

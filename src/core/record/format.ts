@@ -5,7 +5,7 @@
 //   response: u32 head length | head | body, or those bytes encrypted (see sealing.ts)
 //   head:     status text, then header names and values, as latin1 lines; then, after a CR, any trailers likewise
 import type { HttpResponse } from '../message/response.js';
-import { type Entry, StoreError } from '../ports/store.js';
+import { type Content, type Entry, StoreError } from '../ports/store.js';
 import type { RecordIdentity, Sealer } from './sealing.js';
 
 export const MAX_STORED_PATH = 512;
@@ -109,6 +109,11 @@ function encodeResponse({ statusText, headers, body, trailers }: HttpResponse, o
 /** Reads the state from the first two bytes alone, for a scan. Returns undefined for an unknown format. */
 export function storedStateOf(value: Buffer): (typeof STATES)[number] | undefined {
   return value[0]! in FACT_COUNTS ? STATES[value[1]!] : undefined;
+}
+
+/** An unknown record may be resolved at any moment, and then expires after its `ttl`, which is often shorter. */
+export function shortestKeptMs({ value, ttlMs }: Content): number {
+  return STATES[value[1]!]?.state === 'unknown' ? Math.min(ttlMs, value.readUIntBE(18, 6)) : ttlMs;
 }
 
 /** The first two bytes that a completed record can have, as big-endian numbers. */
