@@ -7,6 +7,7 @@ import type { Logger } from 'pino';
 import type { ListenAddress } from './config/options/values.js';
 import type { Config } from './config/schema.js';
 import { CredentialIds } from './core/caller/credential-ids.js';
+import { OverlookedCookies } from './core/claim/overlooked.js';
 import { Guard } from './core/guard.js';
 import { Budget } from './core/limits/budget.js';
 import type { Policies } from './core/policy/policy.js';
@@ -83,7 +84,9 @@ export async function startSidecar(config: Config): Promise<Sidecar> {
     recovery.unknowns.needsScan = true;
   });
   const worker = new WorkerThread();
-  const services = { store, budget, worker, events, sealer, lookups: recovery.lookups, unknowns: recovery.unknowns };
+  const { lookups, unknowns } = recovery;
+  const overlooked = new OverlookedCookies(store, namespace);
+  const services = { store, budget, worker, events, sealer, lookups, unknowns, overlooked };
   const guard: Guard = new Guard({ namespace, limits: config.limits }, findRoute, services);
   const gate = new Gate(guard, upstream, events);
   const listener = new Listener(config, gate, (error) => events.failed(error));

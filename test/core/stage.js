@@ -1,6 +1,7 @@
 // The core by itself: a real embedded store, and requests that are plain objects.
 
 import { configSchema } from '../../dist/config/schema.js';
+import { OverlookedCookies } from '../../dist/core/claim/overlooked.js';
 import { Guard } from '../../dist/core/guard.js';
 import { Budget } from '../../dist/core/limits/budget.js';
 import { Sender } from '../../dist/core/limits/sender.js';
@@ -42,6 +43,7 @@ export async function startCore(t, defaults = {}, wrapStore = () => ({})) {
     sealer: new Sealer([]),
     events: listener,
     unknowns: new UnknownIndex(store, 'test'),
+    overlooked: new OverlookedCookies(store, 'test'),
   };
   const guard = new Guard({ namespace: 'test', limits: config.limits }, await prepareRoutes(config), services);
   t.teardown(() => {

@@ -10,6 +10,7 @@ import { RELEASE_CLI, RELEASE_FOLDER } from '../support/release.js';
 import { startSidecar } from '../support/sidecar.js';
 import { STORES } from '../support/stores.js';
 import { answerCreated, startUpstream } from '../support/upstream.js';
+import { until } from '../support/wait.js';
 
 const { publicKey, privateKey } = await generateKeyPair('ES256');
 const keys = JSON.stringify({ keys: [await exportJWK(publicKey)] });
@@ -201,11 +202,17 @@ for (const [storeName, startStore] of Object.entries(STORES)) {
     });
 
     await t.test('once a cookie that 0.1.0 overlooked is seen, nobody gets a response that may be its', async (t) => {
-      const key = chosenKey();
+      const [key, withLanguage] = [chosenKey(), chosenKey()];
       await old.send({ key, headers: { cookie: '_gateway_session=alice' } });
+      await old.send({ key: withLanguage, headers: { cookie: '_gateway_session=alice; lang=en' } });
       for (const headers of [{ cookie: '_gateway_session=bob' }, {}, { cookie: '_gateway_session=alice' }])
         t.has(await current.send({ key, headers }), CHANGED);
-      t.equal(upstream.executions(key), 1);
+      t.has(await current.send({ key: withLanguage, headers: { cookie: 'lang=en' } }), CHANGED, 'a shared cookie');
+      await until('another sidecar to refuse', async () => (await withNewFiles.send({ key })).code === CHANGED.code);
+      await current.stop();
+      await current.start();
+      t.has(await current.send({ key }), CHANGED, 'after a restart');
+      t.same([key, withLanguage].map(upstream.executions), [1, 1]);
     });
 
     await t.test("a Stripe event's response is not replayed at another URL", async (t) => {

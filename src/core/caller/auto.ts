@@ -11,6 +11,8 @@ import { stablePartOf } from './stable-parts.js';
 
 const MAX_REMEMBERED_BYTES = 2 * 2 ** 20;
 const BYTES_PER_CALLER = 400;
+/** Release 0.1.0 ignored every cookie whose name starts like this. */
+const OVERLOOKED_COOKIE = /^(_gat|_ga_|AWSALBAPP-)/;
 
 /** Each credential, and each compared header in `context`, has the form `name:value`. */
 export function autoIdentityOf(credentials: string[], context: string[]): Pick<Caller, 'id' | 'context'> {
@@ -70,11 +72,13 @@ function callerOf(
   const credentials: string[] = [];
   const context: string[] = [];
   const parts: Part[] = [];
+  let hasOverlookedCookie = false;
   for (let index = 0; index < headers.length; index += 2) {
     const [name, sent] = [headers[index]!, headers[index + 1]!];
     const cookies = name === 'cookie' ? countedCookies(sent, onlyCookies) : undefined;
     const value = cookies ? cookies.map(({ pair }) => pair).join('; ') || undefined : stablePartOf(name, sent);
     if (value === undefined) continue;
+    if (cookies?.some((cookie) => OVERLOOKED_COOKIE.test(cookie.name))) hasOverlookedCookie = true;
     (sort(name) === 'credential' ? credentials : context).push(`${name}:${value}`);
     parts.push(
       ...(cookies?.map((cookie): Part => [`cookie:${printableNameOf(cookie)}`, cookie.pair]) ?? [
@@ -84,5 +88,12 @@ function callerOf(
   }
   const identity = autoIdentityOf(credentials, context);
   // Other credentials may be the same person's refreshed token, so each caller is a group of its own.
-  return { kind: 'caller', id: identity.id, group: identity.id, context: identity.context, parts: encodeParts(parts) };
+  return {
+    kind: 'caller',
+    id: identity.id,
+    group: identity.id,
+    context: identity.context,
+    parts: encodeParts(parts),
+    hasOverlookedCookie,
+  };
 }

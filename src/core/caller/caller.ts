@@ -15,6 +15,8 @@ export interface Caller {
   readonly context: string;
   /** Under `auto`, what the id and the context were made from (see parts.ts). */
   readonly parts: string;
+  /** Under `auto`, whether a cookie counted that release 0.1.0 ignored (see claim/overlooked.ts). */
+  readonly hasOverlookedCookie?: boolean;
 }
 
 export type Identify = (head: RequestHead) => Caller | Problem | Promise<Caller | Denial | Problem>;

@@ -24,14 +24,6 @@ export const IGNORED_COOKIE_PATTERNS: readonly string[] = [
 /** A value with a comma or a space is never ignored, since some servers read a second cookie in it. */
 const IGNORED = new RegExp(`^(?:${[...IGNORED_COOKIES, ...IGNORED_COOKIE_PATTERNS].join('|')})=[^,\\s]*$`);
 
-const ONCE_OVERLOOKED = /^(_gat|_ga_|AWSALBAPP-)/;
-
-/**
- * Set once a request has had a cookie that counts now, but that release 0.1.0 ignored. A record of that release may
- * then belong to another caller.
- */
-export const overlookedCookies = { areInUse: false };
-
 export interface Cookie {
   /** Empty for a bare value. */
   readonly name: string;
@@ -60,9 +52,7 @@ export function printableNameOf({ name, pair }: Cookie): string {
 export function countedCookies(header: string, only: readonly string[] | undefined): Cookie[] {
   const holdsListed = (pair: string): boolean => only!.some((name) => pair.split(/[,\s=]/).includes(name));
   const sortKey = ({ name }: Cookie): string => name.toLowerCase().replace(/[^a-z\d]/g, '');
-  const counted = cookiesOf(header)
+  return cookiesOf(header)
     .filter(({ pair }) => (only ? holdsListed(pair) : !IGNORED.test(pair)))
     .sort((a, b) => Number(sortKey(a) > sortKey(b)) - Number(sortKey(a) < sortKey(b)));
-  overlookedCookies.areInUse ||= counted.some(({ name }) => ONCE_OVERLOOKED.test(name));
-  return counted;
 }

@@ -11,6 +11,7 @@ import { decodeRecord, encodePending, encodeResult, type Facts } from '../record
 import type { Sealer } from '../record/sealing.js';
 import type { Settlement } from '../record/state.js';
 import type { UnknownIndex } from '../repair/unknown-index.js';
+import type { OverlookedCookies } from './overlooked.js';
 
 /** A lease is this much longer than `timeout`. */
 export const LEASE_MARGIN_MS = 5000;
@@ -31,6 +32,7 @@ export interface ClaimServices {
   readonly events: Events;
   readonly lookups: Lookups;
   readonly unknowns: UnknownIndex;
+  readonly overlooked: OverlookedCookies;
 }
 
 export class OpenClaims {

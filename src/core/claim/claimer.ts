@@ -17,7 +17,7 @@ import { type Claimant, factsOf, fingerprintUnder } from './claimant.js';
 import { findFormer, findUnderJoinedKey } from './former.js';
 import { type ClaimResult, claimKey, KeyInUse } from './holders.js';
 import { Redirects } from './redirects.js';
-import { refusalByForeign, replyFor, rulesOf, verdictOn } from './verdict.js';
+import { MAYBE_OTHER_HEADERS, refusalByForeign, replyFor, rulesOf, verdictOn } from './verdict.js';
 import { Waiting } from './waiting.js';
 
 /** A replay up to this size counts as part of a connection's ordinary buffer, and is never refused. */
@@ -65,6 +65,7 @@ export class Claimer {
 
   claim(claimant: Claimant): Promise<Decision> {
     const { request, route, key } = claimant;
+    if (claimant.caller.hasOverlookedCookie) this.#claims.services.overlooked.seen();
     const decide = (): Promise<Decision> =>
       route.policy.wait === 0 ? this.#tryOnce(claimant, false) : this.#waiting.decide(claimant);
     return request.beforeClaim?.(key)?.then(decide) ?? decide();
@@ -145,6 +146,7 @@ export class Claimer {
     if (record.facts.rules !== route.rules.text) {
       const other = await fingerprintUnder(rulesOf(record.facts), claimant);
       if (other instanceof Problem) return other;
+      if (await this.#claims.services.overlooked.mayBeAnothers(entry)) return MAYBE_OTHER_HEADERS;
     }
     const verdict = verdictOn(entry, record, claimant);
     // A redirect changes the target, or else the host name, which is a compared header.

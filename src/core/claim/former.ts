@@ -1,9 +1,7 @@
 // Finds the records of release 0.1.0, which computed some callers, fingerprints and keys differently.
-import { ANONYMOUS } from '../caller/auto.js';
-import { overlookedCookies } from '../caller/cookies.js';
 import { formerIdentityOf } from '../caller/former.js';
 import { EVERYONE } from '../caller/identify.js';
-import { isRandomKey, joinedKeyOf } from '../message/key.js';
+import { joinedKeyOf } from '../message/key.js';
 import { Problem } from '../message/problems.js';
 import { autoSettingOf } from '../policy/policy.js';
 import type { Entry, NewRecord, Store } from '../ports/store.js';
@@ -27,15 +25,6 @@ function formerCallerOf({ route: { policy }, request, caller }: Claimant): strin
 /** Whether the request has the compared headers that a record of that release was made with. */
 export function hasFormerContext(context: string, { route, request }: Claimant): boolean {
   return formerIdentityOf(request.head.headers, route.policy.key.headers).context === context;
-}
-
-/**
- * Release 0.1.0 ignored some credentials, such as the cookie `_gateway_session`, and its records do not show that.
- * Where such cookies are in use, a record with no credentials may belong to a signed-in user. Then only a random key
- * proves that the request comes from the same client.
- */
-export function mayBeAnothers({ caller, key }: Entry): boolean {
-  return overlookedCookies.areInUse && caller === ANONYMOUS && !isRandomKey(key);
 }
 
 /** The caller's own record under its former id, or a record that blocks the request's former fingerprint. */

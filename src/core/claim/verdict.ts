@@ -9,13 +9,18 @@ import { parseRuleSet, type RuleSet } from '../record/rule-set.js';
 import type { Sealer } from '../record/sealing.js';
 import { judge, judgeForeign, stateOf, type Verdict } from '../record/state.js';
 import type { Claimant } from './claimant.js';
-import { hasFormerContext, isFormer, mayBeAnothers } from './former.js';
+import { hasFormerContext, isFormer } from './former.js';
 import { isAuto } from './holders.js';
 
 /** The client is not told what changed, because the first request may be another tenant's. */
 const OTHER_CREDENTIALS = new Problem(
   'idempotency_caller_changed',
   'This key was first sent with other credentials, or under another caller setting.',
+);
+
+export const MAYBE_OTHER_HEADERS: Problem = new Problem(
+  'idempotency_caller_changed',
+  'This request may first have been sent with other headers.',
 );
 
 /** `entry` is the blocking record, if there is only one. Throws a StoreError if it cannot be read. */
@@ -36,10 +41,7 @@ export function verdictOn(entry: Entry, record: StoredRecord, claimant: Claimant
   const { rules, fingerprint } = underRulesOf(record.facts, claimant);
   const sameFingerprint = sameDigest(fingerprint.digest, entry.fingerprint);
   const { context } = record.facts;
-  const sameContext =
-    rules.former === rules
-      ? !mayBeAnothers(entry) && (caller.context === context || hasFormerContext(context, claimant))
-      : caller.context === context;
+  const sameContext = caller.context === context || (rules.former === rules && hasFormerContext(context, claimant));
   report.comparedVersion = rules.version;
   report.fingerprint = fingerprint.digest;
   return judge(record, entry.leaseLeftMs, { sameFingerprint, sameContext }, route.policy);
@@ -79,8 +81,7 @@ export function replyFor(
       return new Problem('idempotency_key_payload_mismatch', reason, { members: { differs: part } });
     }
     case 'caller_changed': {
-      if (isFormer(entry))
-        return new Problem('idempotency_caller_changed', 'This request may first have been sent with other headers.');
+      if (isFormer(entry)) return MAYBE_OTHER_HEADERS;
       const changed = changedParts(facts.parts, caller.parts);
       report.changed = changed;
       const reason = `This key and request were first sent with another value in these headers: ${changed.join(', ')}.`;
