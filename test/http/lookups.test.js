@@ -210,6 +210,65 @@ t.test('a look-up that one sidecar has caught is believed by no other', async (t
   await until('the retry to run', async () => (await other.send({ key: 'k' })).status === 201);
 });
 
+t.test('an API that stores the key header as it was sent does not run a request twice', async (t) => {
+  const api = await startApi(t, BY_KEY);
+  const { sidecar, upstream } = api;
+  const keyIn = ({ url }) => decodeURIComponent(url.slice('/lookup/'.length));
+  api.reply = (res, question) =>
+    json(upstream.executions(keyIn(question)) > 0 ? '{"ran":true,"status":201}' : '{"ran":false}')(res);
+  await sidecar.send({ key: 'fine' });
+  await until('a check that passes', () => api.questions().length === 1);
+
+  const REPLAY = { status: 201, replayed: true };
+  for (const [first, retry, expected] of [
+    ['"a"', '"a"', REPLAY],
+    ['"b"', 'b', REPLAY],
+    ['c', '"c"', REPLAY],
+    [String.raw`"d,\"\\"`, String.raw`"d,\"\\"`, REPLAY],
+    ['e, e', 'e, e', UNKNOWN],
+    ['f, f', 'f', UNKNOWN],
+  ]) {
+    const attempts = () => upstream.ledger.length - api.questions().length;
+    const before = attempts();
+    await sidecar.send({ key: first });
+    t.has(await sidecar.send({ key: retry }), expected, `${first}, then ${retry}`);
+    t.equal(attempts() - before, 1);
+  }
+});
+
+t.test('"did not run" counts for a quoted key if the API knows it in neither form', async (t) => {
+  const api = await startApi(t, BY_KEY);
+  api.reply = json('{"ran":false}');
+  await api.sidecar.send({ key: '"k"' });
+  t.has(await api.sidecar.send({ key: '"k"' }), { status: 201, replayed: false });
+  t.same(
+    api
+      .questions()
+      .map(({ url }) => url)
+      .slice(0, 2),
+    ['/lookup/k', '/lookup/%22k%22'],
+  );
+});
+
+t.test("a record from before the route had a look-up is asked about in its retry's form", async (t) => {
+  const api = await startApi(t, undefined);
+  const routes = [{ path: '/v1/:thing', lookup: BY_KEY }];
+  const later = await startSidecar(t, { ...api.settings, routes, store: api.sidecar.config.store });
+  api.reply = (res, { url }) => json(url === '/lookup/%22k%22' ? '{"ran":true,"status":201}' : '{"ran":false}')(res);
+  await api.sidecar.send({ key: '"k"' });
+  t.has(await later.send({ key: '"k"' }), { status: 201, replayed: true });
+  t.equal(api.upstream.executions('"k"'), 1);
+});
+
+t.test('a key from several fields that had to be escaped is never said not to have run', async (t) => {
+  const api = await startApi(t, BY_KEY, { route: { key: { pointers: ['/shop', '/id'] } } });
+  const request = { key: 'ledger', body: '{"shop":"café","id":1}' };
+  api.reply = json('{"ran":false}');
+  await api.sidecar.send(request);
+  t.has(await api.sidecar.send(request), UNKNOWN);
+  t.equal(api.upstream.executions('ledger'), 1);
+});
+
 t.test('a key from a body is asked about as it was sent', async (t) => {
   const api = await startApi(t, BY_KEY, { route: { key: { pointers: ['/id'] } } });
   const request = { key: 'ledger', body: '{"id":"50%,é"}' };

@@ -15,6 +15,7 @@ const facts = {
   attempt: '',
   unknownTtl: 86_400_000,
   span: '',
+  keyForm: '',
   method: 'POST',
   path: '/v1/charges',
   route: 'café',

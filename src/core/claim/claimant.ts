@@ -1,6 +1,7 @@
 import type { Fingerprint, FingerprintRequest } from '../../fingerprint/index.js';
 import type { Caller } from '../caller/caller.js';
 import type { Room } from '../limits/room.js';
+import { keyFormOf } from '../lookup/key-form.js';
 import { Problem } from '../message/problems.js';
 import { requestIdOf, traceIdOf } from '../message/request.js';
 import type { Policy } from '../policy/policy.js';
@@ -40,7 +41,7 @@ export async function fingerprintUnder(rules: RuleSet, claimant: Claimant): Prom
   return fingerprint;
 }
 
-export function factsOf({ request: { head }, route, caller, fingerprint }: Claimant, attempt: string): Facts {
+export function factsOf({ request: { head }, route, key, caller, fingerprint }: Claimant, attempt: string): Facts {
   const { ttl, unknownTtl } = route.policy;
   return {
     rules: route.rules.text,
@@ -54,6 +55,7 @@ export function factsOf({ request: { head }, route, caller, fingerprint }: Claim
     attempt,
     unknownTtl: Math.max(unknownTtl, ttl),
     span: head.trace?.span ?? '',
+    keyForm: route.policy.lookup ? keyFormOf(key, head.headers, route.policy.key) : '',
     created: Date.now(),
     ttl,
   };

@@ -4,7 +4,7 @@ import { FairQueue } from '../limits/fair-queue.js';
 import { Problem } from '../message/problems.js';
 import type { Policy } from '../policy/policy.js';
 import type { Events } from '../ports/events.js';
-import type { HttpClient, OwnRequest } from '../ports/http-client.js';
+import type { HttpClient } from '../ports/http-client.js';
 import type { Entry } from '../ports/store.js';
 import type { StoredRecord } from '../record/format.js';
 import type { Change } from '../repair/change.js';
@@ -12,7 +12,7 @@ import { idOf } from '../repair/id.js';
 import type { Repairs } from '../repair/repairs.js';
 import { unknownForMs } from '../repair/unknown-index.js';
 import type { Verdict } from '../repair/verdict.js';
-import { ask, questionAbout, type Subject } from './question.js';
+import { ask, type Question, questionAbout, type Subject } from './question.js';
 import type { Trust } from './trust.js';
 
 /** This limit keeps thousands of unknown records from overloading an API that has just restarted. */
@@ -95,7 +95,7 @@ export class Lookups {
     this.#nextCheckAt = new WeakMap();
   }
 
-  async #check({ name, policy }: LookupRoute, question: OwnRequest, isCurrent: () => boolean): Promise<void> {
+  async #check({ name, policy }: LookupRoute, question: Question, isCurrent: () => boolean): Promise<void> {
     const verdict = await this.#ask(question, policy);
     if (!isCurrent()) return;
     if (verdict instanceof Error) return this.#events.lookupChecked(name, verdict.message);
@@ -104,7 +104,7 @@ export class Lookups {
     this.#events.lookupDistrusted(name);
   }
 
-  #ask(question: OwnRequest, policy: Policy): Promise<Verdict | Error> {
+  #ask(question: Question, policy: Policy): Promise<Verdict | Error> {
     return ask(this.#http, question, policy).catch((error: Error) => error);
   }
 
@@ -112,7 +112,7 @@ export class Lookups {
     const { name, policy } = route;
     const tell = (result: Parameters<Events['lookedUp']>[0]['result'], cause?: string): void =>
       this.#events.lookedUp({ route: name, key: entry.key, caller: entry.caller, result, cause });
-    const question = await questionAbout(subject, policy);
+    const question = await questionAbout(subject, policy, record.facts.keyForm);
     if (question instanceof Problem) return 'too_early';
     if (!question) {
       tell('cannot_tell', 'the request has no usable value for a placeholder in lookup.url');

@@ -1,6 +1,5 @@
-// Asks the upstream once whether a request ran.
+// Asks the upstream whether a request ran.
 
-import { unescape as decodePercent } from 'node:querystring';
 import type { Owner } from '../limits/bound.js';
 import { isAboutTheOperation } from '../message/header-roles.js';
 import { type HeaderList, without } from '../message/headers.js';
@@ -11,6 +10,7 @@ import type { Policy } from '../policy/policy.js';
 import { parametersOf } from '../policy/router.js';
 import type { HttpClient, OwnRequest } from '../ports/http-client.js';
 import type { Verdict } from '../repair/verdict.js';
+import { keyFormOf, spellingsOf } from './key-form.js';
 
 export const LOOKUP_TIMEOUT_MS = 5000;
 const MAX_REPLY_BYTES = 2 ** 20;
@@ -28,24 +28,38 @@ export interface Subject {
   };
 }
 
+export interface Question {
+  /** One for each text under which the API may know the key. */
+  readonly requests: readonly OwnRequest[];
+  /** False if the API may also know the key under a text that no request names. */
+  readonly isComplete: boolean;
+}
+
 /**
- * Returns undefined if the subject lacks something that the URL needs, and a Problem if there is no capacity to read
- * its body now.
+ * `keyForm` is the record's, if it has one. Returns undefined if the subject lacks something that the URL needs, and a
+ * Problem if there is no capacity to read its body now.
  */
-export async function questionAbout(subject: Subject, policy: Policy): Promise<OwnRequest | undefined | Problem> {
+export async function questionAbout(
+  subject: Subject,
+  policy: Policy,
+  keyForm = '',
+): Promise<Question | undefined | Problem> {
   const lookup = policy.lookup!;
   const pointers = bodyPointersOf(lookup.url);
   const values = pointers.length > 0 ? await subject.sent?.valuesAt(pointers) : undefined;
   if (values instanceof Problem) return values;
-  const url = fillUrl(lookup.url, (placeholder) => {
-    const argument = placeholder.slice(placeholder.indexOf(':') + 1);
-    if (placeholder.startsWith('body:')) return values?.[pointers.indexOf(argument)];
-    if (placeholder.startsWith('param:')) return parametersOf(policy.path!, subject.path)?.[argument];
-    if (placeholder === 'attempt') return subject.attempt;
-    // A key from a body is stored escaped, and the API knows it as it was sent.
-    return policy.key.pointers.length === 1 ? decodePercent(subject.key) : subject.key;
-  });
-  if (url === undefined) return undefined;
+  const form = lookup.url.includes('{key}')
+    ? keyForm || keyFormOf(subject.key, subject.sent?.head.headers ?? {}, policy.key)
+    : 'bare';
+  const urls = spellingsOf(subject.key, form, policy.key).map((key) =>
+    fillUrl(lookup.url, (placeholder) => {
+      const argument = placeholder.slice(placeholder.indexOf(':') + 1);
+      if (placeholder.startsWith('body:')) return values?.[pointers.indexOf(argument)];
+      if (placeholder.startsWith('param:')) return parametersOf(policy.path!, subject.path)?.[argument];
+      return placeholder === 'attempt' ? subject.attempt : key;
+    }),
+  );
+  if (!urls.every((url) => url !== undefined)) return undefined;
   const given: HeaderList = Object.entries({
     accept: 'application/json',
     'cache-control': 'no-cache',
@@ -59,21 +73,27 @@ export async function questionAbout(subject: Subject, policy: Policy): Promise<O
   // A search must see what the client may see, so it carries the client's credentials.
   const carried =
     subject.sent && !namesAttempt(lookup) ? without(subject.sent.head.forwardedHeaders(), isReplaced) : [];
-  return {
+  const request = {
     method: lookup.method,
-    url,
     headers: [...carried, ...given],
     timeoutMs: LOOKUP_TIMEOUT_MS,
     maxBytes: MAX_REPLY_BYTES,
   };
+  return { requests: urls.map((url) => ({ ...request, url })), isComplete: form !== 'other' };
 }
 
-/** Rejects, with the cause, if the response does not say whether the request ran. */
-export async function ask(http: HttpClient, question: OwnRequest, policy: Policy): Promise<Verdict> {
+/** Rejects, with the cause, if the responses do not say whether the request ran. */
+export async function ask(http: HttpClient, { requests, isComplete }: Question, policy: Policy): Promise<Verdict> {
   const { list, status } = policy.lookup!;
   const { parseJson, readSearch, readVerdict } = await import('../repair/verdict.js');
-  const reply = await http(question);
-  if (reply.status !== 200) throw new Error(`its status is ${reply.status}`);
-  const json = parseJson(reply.body);
-  return list === undefined ? readVerdict(json, policy) : readSearch(json, list, status, policy);
+  for (const request of requests) {
+    const reply = await http(request);
+    if (reply.status !== 200) throw new Error(`its status is ${reply.status}`);
+    const json = parseJson(reply.body);
+    const verdict = list === undefined ? readVerdict(json, policy) : readSearch(json, list, status, policy);
+    if (verdict.ran) return verdict;
+  }
+  if (!isComplete)
+    throw new Error('the key was repeated or escaped, so the API may know it in another form than {key}');
+  return { ran: false };
 }

@@ -1,7 +1,8 @@
 // A record's value. Every later release must keep reading formats 1 and 2. Integers are big-endian.
 //
 //   u8 format | u8 state | u16 status | u32 facts length | u32 response length | u48 created | u48 ttl | facts | response
-//   facts:    the other members of Facts, in order, as UTF-8 lines. Format 1 ends after `requestId`.
+//   facts:    the other members of Facts, in order, as UTF-8 lines. Format 1 ends after `requestId`. An empty
+//             `keyForm` is left out.
 //   response: u32 head length | head | body, or those bytes encrypted (see sealing.ts)
 //   head:     status text, then header names and values, as latin1 lines; then, after a CR, any trailers likewise
 import type { HttpResponse } from '../message/response.js';
@@ -12,7 +13,7 @@ export const MAX_STORED_PATH = 512;
 
 const FORMAT = 2;
 const PREFIX = 24;
-const FACT_COUNTS: Readonly<Record<number, number>> = { 1: 8, 2: 11 };
+const FACT_COUNTS: Readonly<Record<number, readonly number[]>> = { 1: [8], 2: [11, 12] };
 
 /** The state byte is an index into this list. */
 const STATES = [
@@ -43,6 +44,8 @@ export interface Facts {
   readonly unknownTtl: number;
   /** The request's span, as `traceId-spanId`, or empty. */
   readonly span: string;
+  /** How the key was sent (see lookup/key-form.ts). Empty if the route had no look-up. */
+  readonly keyForm: string;
   /** Milliseconds since 1970. */
   readonly created: number;
   readonly ttl: number;
@@ -67,7 +70,8 @@ const unreadable = (reason: string): StoreError => new StoreError('unreadable', 
 export function encodePending(facts: Facts): Buffer {
   const text =
     `${facts.rules}\n${facts.checks}\n${facts.context}\n${facts.parts}\n${facts.method}\n${facts.path}\n` +
-    `${facts.route}\n${facts.requestId}\n${facts.attempt}\n${facts.unknownTtl}\n${facts.span}`;
+    `${facts.route}\n${facts.requestId}\n${facts.attempt}\n${facts.unknownTtl}\n${facts.span}` +
+    (facts.keyForm ? `\n${facts.keyForm}` : '');
   const length = Buffer.byteLength(text);
   const value = Buffer.allocUnsafe(PREFIX + length);
   value.writeUInt32BE(FORMAT << 24, 0);
@@ -124,12 +128,13 @@ export const COMPLETED_STARTS: readonly number[] = Object.keys(FACT_COUNTS).flat
 /** The value may be cut off after its facts. Throws a StoreError. */
 export function decodeRecord(value: Buffer): StoredRecord {
   if (value.length < PREFIX) throw unreadable('is damaged');
-  const factCount = FACT_COUNTS[value[0]!];
-  if (!factCount) throw unreadable(`has format ${value[0]}, and this release reads up to format ${FORMAT}`);
+  const factCounts = FACT_COUNTS[value[0]!];
+  if (!factCounts) throw unreadable(`has format ${value[0]}, and this release reads up to format ${FORMAT}`);
   const stored = STATES[value[1]!];
   const factsEnd = PREFIX + value.readUInt32BE(4);
   const lines = value.toString('utf8', PREFIX, factsEnd).split('\n');
-  if (stored === undefined || factsEnd > value.length || lines.length !== factCount) throw unreadable('is damaged');
+  if (stored === undefined || factsEnd > value.length || !factCounts.includes(lines.length))
+    throw unreadable('is damaged');
   const ttl = value.readUIntBE(18, 6);
   return {
     state: stored.state,
@@ -147,6 +152,7 @@ export function decodeRecord(value: Buffer): StoredRecord {
       attempt: lines[8] ?? '',
       unknownTtl: Number(lines[9] ?? ttl),
       span: lines[10] ?? '',
+      keyForm: lines[11] ?? '',
       created: value.readUIntBE(12, 6),
       ttl,
     },
