@@ -9,6 +9,7 @@ import {
   type Store,
   StoreError,
 } from '../core/ports/store.js';
+import { shortestKeptMs } from '../core/record/format.js';
 import { Rounds } from '../support/rounds.js';
 import { LOSS_REASON, Losses } from './losses.js';
 import { findLivePeer, Presence } from './presence.js';
@@ -181,7 +182,7 @@ export class Member {
     if (permit.token !== content.token && !this.#isTrusted) await this.#requireTrust();
     const sentAt = performance.now();
     // The new content may expire sooner than the old.
-    this.#witness.forget(permit, sentAt + content.leaseMs + content.ttlMs);
+    this.#witness.forget(permit, sentAt + content.leaseMs + shortestKeptMs(content));
     const isApplied = await this.#inner.swap(permit, content);
     // Until a new connection is checked, its writes must not replace the evidence from before it.
     if (isApplied && this.#isTrusted) this.#witness.wrote(permit, permit.revision, content, sentAt);
