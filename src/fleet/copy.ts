@@ -1,6 +1,6 @@
 // Copies a namespace from one store to another, a few batches at a time.
 import { shadowNamespace } from '../core/guard.js';
-import type { Entry, NewRecord, Store } from '../core/ports/store.js';
+import { type Entry, type NewRecord, permitOver, type Store } from '../core/ports/store.js';
 import { decodeRecord, storedStateOf } from '../core/record/format.js';
 import { Catalogue, leavingTraces } from './traces.js';
 
@@ -69,11 +69,10 @@ async function copyRecord(to: Store, entry: Entry): Promise<'copied' | 'kept' | 
   const theirs = reply.kind === 'exists' ? reply.entry : await to.get(entry);
   if (theirs && isLaterAttemptThan(entry, theirs)) {
     // The record is removed and copied again, because a swap cannot change the fingerprint or lower the revision.
-    return (await to.remove({ ...theirs, revision: theirs.revision + 1 })) ? copyRecord(to, entry) : 'kept';
+    return (await to.remove(permitOver(theirs))) ? copyRecord(to, entry) : 'kept';
   }
   if (!theirs || !isLaterVersionOf(entry, theirs)) return 'kept';
-  // A permit for the next revision changes only what was read.
-  return (await to.swap({ ...theirs, revision: theirs.revision + 1 }, record)) ? 'copied' : 'kept';
+  return (await to.swap(permitOver(theirs), record)) ? 'copied' : 'kept';
 }
 
 /**

@@ -2,8 +2,8 @@
 // evidence, so that any sidecar can tell when it is back. A note's age gives the time of the loss, so the clocks of
 // different hosts are never compared.
 import { randomUUID } from 'node:crypto';
-import type { Notes, Store } from '../core/ports/store.js';
-import { allNotes, FOREVER_MS } from './traces.js';
+import { FOREVER_MS, type Notes, type Store } from '../core/ports/store.js';
+import { allNotes } from './traces.js';
 import type { Evidence, Missing, Witness } from './witness.js';
 
 const ACCEPTED = 'accepted';

@@ -1,9 +1,8 @@
 // The notes that every sidecar and command must write: a catalogue of the tables in use, and deliberate removals.
 import { hash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
-import { type Address, type Note, type Notes, type Store, StoreError } from '../core/ports/store.js';
+import { type Address, FOREVER_MS, type Note, type Notes, type Store, StoreError } from '../core/ports/store.js';
 
-export const FOREVER_MS: number = 100 * 365 * 24 * 3_600_000;
 /** How long a deliberate removal is remembered. */
 export const REMOVAL_MS: number = 24 * 3_600_000;
 /** An entry of the catalogue is written again after this long, in case the store has lost it. */

@@ -3,6 +3,7 @@ import { policySchema } from '../../config/options/policy.js';
 import * as is from '../../config/options/values.js';
 import { looksLikeKeyHeader } from '../../core/message/key.js';
 import { parsePattern, type Segment } from '../../core/policy/path-pattern.js';
+import { compareText } from '../../support/compare.js';
 import { type CallerProposal, proposeCaller } from './callers.js';
 import type { HeaderParameter, Operation } from './openapi.js';
 
@@ -97,7 +98,7 @@ function generality({ texts }: Segment): number {
 function specificFirst(a: readonly Segment[], b: readonly Segment[]): number {
   for (const [depth, segment] of a.slice(0, b.length).entries()) {
     const [one, other] = [segment.texts.join('\0'), b[depth]!.texts.join('\0')];
-    const order = generality(segment) - generality(b[depth]!) || Number(one > other) - Number(one < other);
+    const order = generality(segment) - generality(b[depth]!) || compareText(one, other);
     if (order !== 0) return order;
   }
   return a.length - b.length;

@@ -1,6 +1,7 @@
 // `keys apply`: settles many unknown records, from one verdict on each line of standard input.
 import { createInterface } from 'node:readline';
 import { StoreError } from '../../core/ports/store.js';
+import { changeFor } from '../../core/repair/change.js';
 import { type Found, findRecord, holdsSealedResponses } from '../../core/repair/find.js';
 import { addressOf, idOf } from '../../core/repair/id.js';
 import type { Author } from '../../core/repair/repairs.js';
@@ -98,7 +99,7 @@ async function applyLine(text: string, job: Job): Promise<Outcome> {
 
 /** A line from `keys list --json` has the status that made its record unknown, which is no part of a verdict. */
 function withoutListedStatus(line: Record<string, unknown>, found: Found | undefined): Record<string, unknown> {
-  const status = found && 'record' in found && found.state === 'unknown' ? found.record.status : undefined;
+  const status = found?.state === 'unknown' ? found.record.status : undefined;
   const isListed = line.state === 'unknown' && (line.ran === false || String(line.status) === String(status));
   return isListed ? { ...line, status: undefined } : line;
 }
@@ -132,9 +133,7 @@ async function settle(
   if (verdict.ran && verdict.response && job.mustEncrypt) return refused(WOULD_BE_UNENCRYPTED);
 
   if (!verdict.ran) job.released.add(idOf(found.address));
-  const change = verdict.ran
-    ? ({ action: 'resolve', force: false, response: verdict.response } as const)
-    : ({ action: 'release', force: false } as const);
-  const result = await session.repairs.apply(found, change, author, session.policyOf(found).unknownTtl);
+  const { maxResponse, unknownTtl } = session.policyOf(found);
+  const result = await session.repairs.apply(found, changeFor(verdict, maxResponse), author, unknownTtl);
   return result.kind === 'refused' ? refused(result.reason) : { result: verdict.ran ? 'resolved' : 'released' };
 }

@@ -1,6 +1,7 @@
 // `keys audit`: the changes that operators and look-ups have made.
 import { addressOf } from '../../core/repair/id.js';
 import type { AuditEntry } from '../../core/repair/repairs.js';
+import { compareText } from '../../support/compare.js';
 import { columns, counted, note, print } from '../common/output.js';
 import { type KeysFlags, type Session, withSession } from './session.js';
 
@@ -27,7 +28,7 @@ export async function auditEntries(
     const entry = { ...stored, key: addressOf(stored.id, namespace)!.key };
     if (isWanted(entry)) entries.push(entry);
   }
-  return entries.sort((a, b) => Number(a.time > b.time) - Number(a.time < b.time));
+  return entries.sort((a, b) => compareText(a.time, b.time));
 }
 
 export function auditTable(entries: readonly KeyedEntry[]): string[] {

@@ -1,7 +1,7 @@
 // `keys release`, `resolve` and `erase`. Standard output gets the audit lines and nothing else.
 import pLimit from 'p-limit';
 import { redirectPrefixOf } from '../../core/claim/redirects.js';
-import { StoreError } from '../../core/ports/store.js';
+import { permitOver, StoreError } from '../../core/ports/store.js';
 import { storedStateOf } from '../../core/record/format.js';
 import type { Change, ChangeResult } from '../../core/repair/change.js';
 import { composeResponse } from '../../core/repair/compose-response.js';
@@ -83,7 +83,7 @@ export async function erase(id: string | undefined, flags: ChangeFlags & Filters
     const batch: Found[] = [];
     // A response that no key decrypts can be erased like any other.
     for await (const found of scanWithProgress({ ...session, knowsKeys: false }, {})) {
-      const isDue = 'record' in found && found.record.hasResponse && matches(found);
+      const isDue = found.record?.hasResponse && matches(found);
       if (isDue && batch.push(found) === CHANGES_AT_ONCE) await eraseAll(batch.splice(0));
     }
     await eraseAll(batch);
@@ -98,7 +98,7 @@ async function eraseRedirects(session: Session, matches: (found: Found) => boole
   let erased = 0;
   for await (const found of scanRedirects(session)) {
     const entry = matches(found) ? found.entry : undefined;
-    if (entry && (await session.store.remove({ ...entry, revision: entry.revision + 1 }))) erased++;
+    if (entry && (await session.store.remove(permitOver(entry)))) erased++;
   }
   return erased;
 }

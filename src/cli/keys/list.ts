@@ -1,4 +1,5 @@
 import type { Found } from '../../core/repair/find.js';
+import { compareText } from '../../support/compare.js';
 import { columns, counted, note, print } from '../common/output.js';
 import { type Description, describe } from './describe.js';
 import { createFilter, type Filters, scanWithProgress } from './search.js';
@@ -35,7 +36,7 @@ export async function list(flags: ListFlags): Promise<void> {
 }
 
 function linesOf(page: Description[], { json }: ListFlags): string[] {
-  page.sort(({ created: a = '' }, { created: b = '' }) => Number(a > b) - Number(a < b));
+  page.sort((a, b) => compareText(a.created ?? '', b.created ?? ''));
   if (json) return page.map((each) => JSON.stringify(each));
   const rows = page.map(({ created, state, key, method, path, request_id, id }) =>
     [created?.replace(/\.\d+/, ''), state, key, method, path, request_id, id].map((cell) => cell ?? '-'),

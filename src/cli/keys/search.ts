@@ -24,7 +24,7 @@ export function createFilter(session: Session, { route, credential, since }: Fil
   }
   const earliest = since === undefined ? undefined : timeOf(since);
   return (found) => {
-    const facts = 'record' in found ? found.record.facts : undefined;
+    const facts = found.record?.facts;
     if (route !== undefined && facts?.route !== route) return false;
     if (earliest !== undefined && !(facts && facts.created >= earliest)) return false;
     return credentialId === undefined || session.credentialIdOf(found.address.caller) === credentialId;

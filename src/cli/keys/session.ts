@@ -53,7 +53,7 @@ export function withSession<T>(flags: KeysFlags, work: (session: Session) => Pro
       repairs: new Repairs(store, sealer, namespace),
       place: `namespace ${namespace} of ${describeStore(config.store.url)}`,
       credentialIdOf: (callerId) => (hasIds ? ids.of(callerId) : undefined),
-      policyOf: (found) => ('record' in found && policies.get(found.record.facts.route)) || config.defaults,
+      policyOf: (found) => (found.record && policies.get(found.record.facts.route)) || config.defaults,
     });
   });
 }

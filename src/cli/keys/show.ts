@@ -34,8 +34,8 @@ export async function show(typed: string, flags: ShowFlags): Promise<void> {
     };
 
     for await (const found of recordsOf(session, typed)) {
-      const hasResponse = 'record' in found && found.record.hasResponse;
-      const response = flags.answer && hasResponse ? decodeResponse(found.entry, session.sealer) : undefined;
+      const response =
+        flags.answer && found.record?.hasResponse ? decodeResponse(found.entry, session.sealer) : undefined;
       hasUnknown ||= found.state === 'unknown';
       if (!(await printOne(idOf(found.address), describe(found, session), response))) return;
     }

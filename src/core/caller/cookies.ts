@@ -1,4 +1,5 @@
 // Reads the Cookie header, and knows the cookies that never name a caller. docs/callers.md publishes these lists.
+import { compareText } from '../../support/compare.js';
 
 /** Load balancers, bot filters and page analytics rewrite these during a visit. */
 export const IGNORED_COOKIES: readonly string[] = `
@@ -54,5 +55,5 @@ export function countedCookies(header: string, only: readonly string[] | undefin
   const sortKey = ({ name }: Cookie): string => name.toLowerCase().replace(/[^a-z\d]/g, '');
   return cookiesOf(header)
     .filter(({ pair }) => (only ? holdsListed(pair) : !IGNORED.test(pair)))
-    .sort((a, b) => Number(sortKey(a) > sortKey(b)) - Number(sortKey(a) < sortKey(b)));
+    .sort((a, b) => compareText(sortKey(a), sortKey(b)));
 }

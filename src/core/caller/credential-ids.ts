@@ -3,10 +3,9 @@
 import { createHmac, randomBytes } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import { Rounds } from '../../support/rounds.js';
-import type { Notes, Store } from '../ports/store.js';
+import { FOREVER_MS, type Notes, type Store } from '../ports/store.js';
 
 const NAME = 'credential-ids';
-const KEPT_MS = 50 * 365 * 86_400_000;
 const RETRY_MS = 1000;
 /** If the store was emptied, the secret is written again within this time. */
 const RECHECK_MS = 60_000;
@@ -46,7 +45,7 @@ export class CredentialIds {
     if (performance.now() - this.#agreedAt < RECHECK_MS) return;
     try {
       if (await this.load()) return;
-      await this.#notes.add(NAME, this.#secret, KEPT_MS);
+      await this.#notes.add(NAME, this.#secret, FOREVER_MS);
       await this.load();
     } catch {
       // The store's health is reported elsewhere, and the next round tries again.

@@ -1,5 +1,6 @@
 // The headers and cookies that `auto` counted, each with a short digest, so that a refusal can name what changed.
 import { hash } from 'node:crypto';
+import { compareText } from '../../support/compare.js';
 
 const DIGEST_LENGTH = 4;
 const MAX_NAME_LENGTH = 80;
@@ -12,7 +13,7 @@ export type Part = readonly [name: string, value: string];
 
 export function encodeParts(parts: readonly Part[]): string {
   const byName = new Map<string, string>();
-  for (const [wholeName, value] of parts.toSorted(([a], [b]) => Number(a > b) - Number(a < b))) {
+  for (const [wholeName, value] of parts.toSorted(([a], [b]) => compareText(a, b))) {
     const cut = wholeName.slice(0, MAX_NAME_LENGTH);
     const name = byName.has(cut) || byName.size < MAX_PARTS ? cut : REST;
     byName.set(name, `${byName.get(name) ?? ''}${wholeName}\n${value}\n`);

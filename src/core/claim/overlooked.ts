@@ -1,13 +1,11 @@
 // Release 0.1.0 ignored some credentials, such as the cookie `_gateway_session`, and its records do not show that. Where
 // such a cookie is in use, any of those records may belong to a signed-in user whom its caller's id does not name.
 import { isRandomKey } from '../message/key.js';
-import type { Entry, Notes, Store } from '../ports/store.js';
+import { type Entry, FOREVER_MS, type Notes, type Store } from '../ports/store.js';
 import { isFormer } from './former.js';
 import { isAuto } from './holders.js';
 
 const NAME = 'overlooked-cookies';
-/** The note must outlive every record of that release, and affects no other. */
-const KEPT_MS = 50 * 365 * 86_400_000;
 
 export class OverlookedCookies {
   readonly #notes: Notes;
@@ -23,7 +21,7 @@ export class OverlookedCookies {
     if (this.#isNoted) return;
     this.#isSeen = true;
     this.#isNoted = true;
-    this.#notes.put(NAME, '', KEPT_MS).catch(() => {
+    this.#notes.put(NAME, '', FOREVER_MS).catch(() => {
       this.#isNoted = false;
     });
   }

@@ -1,14 +1,12 @@
 // Looks up unknown records that no client is retrying. Only a URL with {attempt} works without the client's request.
 import { LRUCache } from 'lru-cache';
 import pLimit from 'p-limit';
-import { digest } from '../caller/caller.js';
 import type { Owner } from '../limits/bound.js';
 import { needsNoClient } from '../policy/lookup-url.js';
 import type { Notes, Store } from '../ports/store.js';
 import { MAX_STORED_PATH } from '../record/format.js';
 import { findRecord } from '../repair/find.js';
-import { idOf } from '../repair/id.js';
-import type { IndexedRecord } from '../repair/unknown-index.js';
+import { type IndexedRecord, noteNameOf } from '../repair/unknown-index.js';
 import type { LookupResult, LookupRoute, Lookups } from './lookups.js';
 import { LOOKUP_TIMEOUT_MS } from './question.js';
 
@@ -44,7 +42,7 @@ export class BackgroundLookups {
   }
 
   isDue(indexed: IndexedRecord): boolean {
-    if (!indexed.hasAttempt || this.#paused.has(turnOf(indexed))) return false;
+    if (!indexed.hasAttempt || this.#paused.has(noteNameOf(indexed, indexed.created))) return false;
     // A truncated path may match another route, whose fence would report "did not run" for an attempt that it never
     // saw.
     return indexed.path.length < MAX_STORED_PATH && runsAlone(this.#findRoute(indexed.method, indexed.path));
@@ -66,7 +64,7 @@ export class BackgroundLookups {
     const pauseMs = Math.round(
       Math.min(Math.max((Date.now() - indexed.since!) / 20, LOOKUP_TIMEOUT_MS), LONGEST_PAUSE_MS),
     );
-    const turn = turnOf(indexed);
+    const turn = noteNameOf(indexed, indexed.created);
     this.#paused.set(turn, true, { ttl: pauseMs });
     if (!runsAlone(route) || !(await this.#turns.add(turn, '', pauseMs))) return undefined;
     const found = await findRecord(this.#store, { ...indexed, namespace: this.#namespace });
@@ -79,8 +77,4 @@ export class BackgroundLookups {
 
 function runsAlone({ policy }: LookupRoute): boolean {
   return policy.mode === 'enforce' && needsNoClient(policy.lookup);
-}
-
-function turnOf(indexed: IndexedRecord): string {
-  return digest(`${idOf(indexed)} ${indexed.created}`, 32);
 }

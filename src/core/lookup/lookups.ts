@@ -7,7 +7,7 @@ import type { Events } from '../ports/events.js';
 import type { HttpClient } from '../ports/http-client.js';
 import type { Entry } from '../ports/store.js';
 import type { StoredRecord } from '../record/format.js';
-import type { Change } from '../repair/change.js';
+import { changeFor } from '../repair/change.js';
 import { idOf } from '../repair/id.js';
 import type { Repairs } from '../repair/repairs.js';
 import { unknownForMs } from '../repair/unknown-index.js';
@@ -131,18 +131,8 @@ export class Lookups {
     }
     const author = { operator: 'lookup', reason: `the upstream said that it ${verdict.ran ? 'ran' : 'did not run'}` };
     const found = { state: 'unknown', address: entry, entry, record } as const;
-    await this.#repairs.apply(found, changeFor(verdict, policy), author, policy.unknownTtl);
+    await this.#repairs.apply(found, changeFor(verdict, policy.maxResponse), author, policy.unknownTtl);
     tell(verdict.ran ? 'ran' : 'did_not_run');
     return 'changed';
   }
-}
-
-function changeFor(verdict: Verdict, { maxResponse }: Policy): Change {
-  if (!verdict.ran) return { action: 'release', force: false };
-  const { response } = verdict;
-  return {
-    action: 'resolve',
-    force: false,
-    response: response && response.body.length <= maxResponse ? response : undefined,
-  };
 }

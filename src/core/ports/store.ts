@@ -12,7 +12,7 @@ export interface Address {
 
 /**
  * The right to change a record. A change applies only if the record holds this `token` and a lower `revision`.
- * So an owner's writes cannot land out of order, and a reader who passes `revision + 1` changes exactly what it read.
+ * So an owner's writes cannot land out of order.
  */
 export interface Permit extends Address {
   /** 16 base64url characters. */
@@ -59,6 +59,11 @@ export interface Entry extends Permit {
   readonly leaseLeftMs: number;
   /** By the store's clock. It includes what is left of the lease. */
   readonly expiresInMs: number;
+}
+
+/** A permit that changes exactly what was read, and nothing that was written since. */
+export function permitOver(entry: Entry): Permit {
+  return { ...entry, revision: entry.revision + 1 };
 }
 
 /**
@@ -121,9 +126,12 @@ export interface Note {
   readonly expiresInMs: number;
 }
 
+/** The longest ttl of a note: 100 years. */
+export const FOREVER_MS: number = 100 * 365 * 86_400_000;
+
 /**
  * A table of small named values, under the same rules as records. It may hold a few hundred thousand.
- * A name is 1 to 512 printable ASCII characters, a value is at most 4 KB, and a ttl is at most 100 years.
+ * A name is 1 to 512 printable ASCII characters, and a value is at most 4 KB.
  */
 export interface Notes {
   put(name: string, value: string, ttlMs: number): Promise<void>;

@@ -2,16 +2,24 @@
 // overwrite a late response. It also sets a new token, so the attempt that owned the record can no longer write to it.
 
 import type { HttpResponse } from '../message/response.js';
-import type { Store } from '../ports/store.js';
+import { permitOver, type Store } from '../ports/store.js';
 import { encodeResult, type Result } from '../record/format.js';
 import type { Sealer } from '../record/sealing.js';
 import { newToken } from '../record/token.js';
 import type { Found } from './find.js';
+import type { Verdict } from './verdict.js';
 
 export type Change =
   | { readonly action: 'release'; readonly force: boolean }
   | { readonly action: 'resolve'; readonly force: boolean; readonly response: HttpResponse | undefined }
   | { readonly action: 'erase' };
+
+/** A response over `maxResponse` is not kept. */
+export function changeFor(verdict: Verdict, maxResponse: number): Change {
+  if (!verdict.ran) return { action: 'release', force: false };
+  const fits = (verdict.response?.body.length ?? 0) <= maxResponse;
+  return { action: 'resolve', force: false, response: fits ? verdict.response : undefined };
+}
 
 export type ChangeResult =
   { readonly kind: 'changed' | 'needless' } | { readonly kind: 'refused'; readonly reason: string };
@@ -39,7 +47,7 @@ export function planChange(
 ): ChangeResult | { readonly kind: 'write'; write(): Promise<boolean> } {
   const needsForce = (risk: string): ChangeResult =>
     refused(`the record is ${found.state}: ${risk}. Use --force if you mean that`);
-  const permit = found.entry && { ...found.entry, revision: found.entry.revision + 1 };
+  const permit = found.entry && permitOver(found.entry);
 
   if (change.action === 'release' && permit) {
     if (found.state !== 'unknown' && !change.force) return needsForce(RISKS.release[found.state]);

@@ -7,6 +7,7 @@ import type { Policy } from '../policy/policy.js';
 
 /** Node's clients, among others, accept headers up to this size. */
 const MAX_HEADER_BYTES = 16_000;
+export const BODILESS: readonly number[] = [204, 205, 304];
 
 /** `lines` are well-formed already. Throws an Error that names what is wrong. */
 export function composeResponse(
@@ -27,7 +28,7 @@ export function composeResponse(
   }
   if (headers.join(': ').length > MAX_HEADER_BYTES)
     throw new Error(`the headers are larger than ${MAX_HEADER_BYTES} bytes`);
-  if (body.length > 0 && [204, 205, 304].includes(status)) throw new Error(`a ${status} response cannot have a body`);
+  if (body.length > 0 && BODILESS.includes(status)) throw new Error(`a ${status} response cannot have a body`);
   if (headerValue(headers, 'content-type') === undefined && isJson(body)) {
     headers.push('Content-Type', 'application/json');
   }

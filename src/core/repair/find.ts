@@ -15,7 +15,13 @@ const MAX_REMEMBERED_IDS = 10_000;
 export type Found =
   | { readonly state: State; readonly address: Address; readonly entry: Entry; readonly record: StoredRecord }
   /** `entry` is undefined if even the store cannot read the record. */
-  | { readonly state: 'unreadable'; readonly address: Address; readonly entry?: Entry; readonly reason: string };
+  | {
+      readonly state: 'unreadable';
+      readonly address: Address;
+      readonly entry?: Entry;
+      readonly record?: undefined;
+      readonly reason: string;
+    };
 
 export interface Search extends Omit<Listing, 'valueBytes' | 'unwanted'> {
   readonly states?: readonly Found['state'][] | undefined;

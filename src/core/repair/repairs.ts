@@ -88,7 +88,7 @@ export class Repairs {
 }
 
 function auditEntryOf(found: Found, change: Change, { operator, reason }: Author): AuditEntry {
-  const record = 'record' in found ? found.record : undefined;
+  const { record } = found;
   const response = change.action === 'resolve' ? change.response : undefined;
   return {
     time: new Date().toISOString(),

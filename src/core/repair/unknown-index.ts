@@ -15,6 +15,11 @@ export function unknownForMs(entry: Entry, facts: Facts): number {
   return Math.max(0, facts.unknownTtl - entry.expiresInMs);
 }
 
+/** The name includes the creation time, so that a later record at the same address gets another note. */
+export function noteNameOf(address: Pick<Address, 'key' | 'caller'>, created: number): string {
+  return digest(`${idOf(address)} ${created}`, 32);
+}
+
 export class UnknownIndex {
   readonly namespace: string;
   /** Set when a record may be missing from the index, until a scan has added it. */
@@ -36,26 +41,21 @@ export class UnknownIndex {
     if (namespace !== this.namespace) return;
     const { created, method, path } = facts;
     const indexed: IndexedRecord = { key, caller, created, method, path, since, hasAttempt: facts.attempt !== '' };
-    await this.#notes.put(this.#nameOf(indexed, created), JSON.stringify(indexed), keptMs).catch(() => {
+    await this.#notes.put(noteNameOf(indexed, created), JSON.stringify(indexed), keptMs).catch(() => {
       this.needsScan = true;
     });
   }
 
   async has(address: Address, created: number): Promise<boolean> {
-    return (await this.#notes.get(this.#nameOf(address, created))) !== undefined;
+    return (await this.#notes.get(noteNameOf(address, created))) !== undefined;
   }
 
   /** Never rejects: a stale entry is removed when it is next checked. */
   async delete(address: Pick<Address, 'key' | 'caller'>, created: number): Promise<void> {
-    await this.#notes.delete(this.#nameOf(address, created)).catch(() => {});
+    await this.#notes.delete(noteNameOf(address, created)).catch(() => {});
   }
 
   async *batches(): AsyncGenerator<IndexedRecord[]> {
     for await (const notes of this.#notes.entries()) yield notes.map(({ value }) => JSON.parse(value));
-  }
-
-  /** The name includes the creation time, so that a later record at the same address gets another entry. */
-  #nameOf(address: Pick<Address, 'key' | 'caller'>, created: number): string {
-    return digest(`${idOf(address)} ${created}`, 32);
   }
 }

@@ -3,7 +3,7 @@ import { isLosslessNumber, parse, stringify } from 'lossless-json';
 import { isHopByHop } from '../message/headers.js';
 import type { HttpResponse } from '../message/response.js';
 import type { Policy } from '../policy/policy.js';
-import { composeResponse } from './compose-response.js';
+import { BODILESS, composeResponse } from './compose-response.js';
 
 /** `response` is absent if the request ran, but what it returned is not known. */
 export type Verdict = { readonly ran: false } | { readonly ran: true; readonly response?: HttpResponse };
@@ -39,7 +39,7 @@ export function readVerdict(json: unknown, policy: CookiePolicy): Verdict {
   const text = typeof body === 'string' ? body : body === undefined ? '' : stringify(body)!;
   const code = Number(status.value);
   // An API's handler often writes null when it has no body.
-  const bytes = Buffer.from(body === null && [204, 205, 304].includes(code) ? '' : text);
+  const bytes = Buffer.from(body === null && BODILESS.includes(code) ? '' : text);
   return { ran, response: composeResponse(code, headerLinesOf(headers ?? {}, policy), bytes, policy) };
 }
 
@@ -54,7 +54,7 @@ export function readSearch(json: unknown, pointer: string, status: number, polic
   if (list.length > 1) throw new Error(`it lists ${list.length} items`);
   if (list.length === 0) return { ran: false };
   if (list[0] === null) throw new Error('its one item is null');
-  const body = Buffer.from(status === 204 || status === 205 ? '' : stringify(list[0])!);
+  const body = Buffer.from(BODILESS.includes(status) ? '' : stringify(list[0])!);
   return { ran: true, response: composeResponse(status, [], body, policy) };
 }
 
