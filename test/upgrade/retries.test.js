@@ -7,7 +7,7 @@ import { exportJWK, generateKeyPair, SignJWT } from 'jose';
 import t from 'tap';
 import { parse } from 'yaml';
 import { RELEASE_CLI, RELEASE_FOLDER } from '../support/release.js';
-import { startSidecar } from '../support/sidecar.js';
+import { runCli, startSidecar } from '../support/sidecar.js';
 import { STORES } from '../support/stores.js';
 import { answerCreated, startUpstream } from '../support/upstream.js';
 import { until } from '../support/wait.js';
@@ -199,6 +199,14 @@ for (const [storeName, startStore] of Object.entries(STORES)) {
       const key = chosenKey();
       const first = await old.send({ key });
       t.has(await current.send({ key }), replayOf(first));
+    });
+
+    await t.test('an operator can erase responses that may belong to a cookie that 0.1.0 overlooked', async (t) => {
+      const request = { key: chosenKey(), path: '/rules' };
+      await old.send({ ...request, headers: { cookie: '_gateway_session=alice' } });
+      t.has(await runCli(['keys', 'erase', '--route', '/rules', '--config', current.file]), { code: 0 });
+      t.has(await current.send(request), { status: 410 });
+      t.equal(upstream.executions(request.key), 1);
     });
 
     await t.test('once a cookie that 0.1.0 overlooked is seen, nobody gets a response that may be its', async (t) => {
