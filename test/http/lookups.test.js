@@ -231,7 +231,7 @@ t.test('an API that stores the key header as it was sent does not run a request 
     const attempts = () => upstream.ledger.length - api.questions().length;
     const before = attempts();
     await sidecar.send({ key: first });
-    t.has(await sidecar.send({ key: retry }), expected, `${first}, then ${retry}`);
+    t.has(await sidecar.send({ key: retry }), expected, JSON.stringify([first, retry]));
     t.equal(attempts() - before, 1);
   }
 });
