@@ -3,6 +3,7 @@ import { type ClientHttp2Session, type ClientHttp2Stream, constants, type Incomi
 import { addAbortSignal, Readable } from 'node:stream';
 import { type HeaderList, headerValue, without } from '../../core/message/headers.js';
 import { endOnlyWhenWhole } from '../compat/stream-end.js';
+import { releaseListeners } from '../compat/stream-release.js';
 import { setStreamTimeout } from '../compat/stream-timeout.js';
 import { sendBlock } from '../message/http2-headers.js';
 import { Call, Refusal } from './transport.js';
@@ -87,7 +88,11 @@ export class Http2Call extends Call {
     stream.on('error', (error) => {
       this.#error = error;
     });
-    stream.on('close', () => (this.#isResponseRead(stream) ? this.onEnd() : this.abort(this.#failure(stream))));
+    stream.on('close', () => {
+      releaseListeners(stream);
+      if (this.#isResponseRead(stream)) this.onEnd();
+      else this.abort(this.#failure(stream));
+    });
   }
 
   #sendTrailers(stream: ClientHttp2Stream): void {

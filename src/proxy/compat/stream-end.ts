@@ -6,16 +6,17 @@ import type { Http2Stream } from 'node:http2';
 /** From now on the stream emits `end` only after the peer's end mark, and calls `onEndMark` as soon as that arrives. */
 export function endOnlyWhenWhole(stream: Http2Stream, onEndMark: () => void): void {
   const push = stream.push.bind(stream);
-  let isWhole = false;
-  stream.push = (chunk) => {
-    if (chunk !== null || isWhole) return push(chunk);
+  const pushUnlessCut = (chunk: unknown): boolean => {
+    if (chunk !== null) return push(chunk);
     if (stream.closed) {
       // The stream is destroyed later, because Node still uses it after this call.
       process.nextTick(() => stream.destroy());
       return false;
     }
-    isWhole = true;
+    stream.push = push;
     onEndMark();
     return push(null);
   };
+  // V8 would put a function that is written here in its old generation, and the request would stay in memory with it.
+  stream.push = pushUnlessCut;
 }

@@ -3,6 +3,8 @@ import { createServer, type Http2Server, type Http2Session, type ServerHttp2Stre
 import type { Socket } from 'node:net';
 import { Sender } from '../../core/limits/sender.js';
 import type { HeaderList } from '../../core/message/headers.js';
+import { Chain } from '../../support/chain.js';
+import { releaseListeners } from '../compat/stream-release.js';
 import { type Connections, KEEP_ALIVE_MS } from './connections.js';
 import type { Exchange, ExchangeConfig } from './exchange.js';
 import type { Peer } from './forwarding.js';
@@ -32,7 +34,7 @@ class Session {
   readonly #session: Http2Session;
   readonly #socket: Socket;
   readonly #seats: Seats;
-  readonly #streams = new Map<Http2Exchange, Seat>();
+  readonly #streams = new Chain<{ exchange: Http2Exchange; seat: Seat }>();
   /**
    * The connection has its own place only while it has no streams. Otherwise its streams share its cost, so that a busy
    * connection is never closed as an idle one.
@@ -59,11 +61,12 @@ class Session {
     // displace those first.
     seat.serve(new Sender(exchange, this.peer), false);
     const weigh = (): void => this.#weigh(exchange, seat);
-    this.#streams.set(exchange, seat);
+    const link = this.#streams.add({ exchange, seat });
     exchange.onBacklog = weigh;
     exchange.req.on('pause', weigh).on('close', () => {
       seat.leave();
-      this.#streams.delete(exchange);
+      releaseListeners(exchange.req);
+      this.#streams.remove(link);
       if (this.#streams.size === 0) this.#rest();
     });
     weigh();
@@ -77,7 +80,7 @@ class Session {
   }
 
   check(): void {
-    for (const [exchange, seat] of this.#streams) {
+    for (const { exchange, seat } of this.#streams.items()) {
       this.#weigh(exchange, seat);
       // RFC 9113 section 8.1: this asks the client to stop an upload whose response is complete.
       if (exchange.hasResponseEnded && exchange.res.state.localClose) exchange.res.close();
