@@ -35,7 +35,7 @@ export class Http2Call extends Call {
   start(connection: Http2Connection): void {
     try {
       const { method, path, headers, body, trailers, headersTimeout } = this.request;
-      const pseudo = { ':method': method, ...targetOf(path, headers) };
+      const pseudo = pseudoHeadersOf(method, path, headers);
       const lines = without(headers, (name) => name === 'host');
       refuseIfTooLarge(Object.keys(pseudo).concat(Object.values(pseudo), lines), connection.session);
       if (!this.mayStart()) return;
@@ -136,11 +136,13 @@ export class Http2Call extends Call {
 }
 
 /** A target in absolute form names the host itself. RFC 9112 section 3.2.2. */
-function targetOf(target: string, headers: HeaderList): Record<string, string> {
+function pseudoHeadersOf(method: string, target: string, headers: HeaderList): Record<string, string> {
   const [, named, rest = ''] = target.startsWith('/') ? [] : (/^https?:\/\/([^/?]*)(.*)$/.exec(target) ?? []);
   const path = named === undefined ? target : rest.startsWith('/') ? rest : `/${rest}`;
   const authority = headerValue(headers, 'host') ?? named;
-  return authority ? { ':path': path, ':authority': authority } : { ':path': path };
+  return authority
+    ? { ':method': method, ':path': path, ':authority': authority }
+    : { ':method': method, ':path': path };
 }
 
 /** Some servers close the whole connection over one head that is too large, and other callers' requests share it. */

@@ -3,9 +3,12 @@ import type { OutgoingHttpHeaders } from 'node:http2';
 import type { HeaderList } from '../../core/message/headers.js';
 import type { RequestHead } from '../../core/message/request.js';
 
+/** Objects made from this inherit no names. V8 fills and copies them much faster than those with no prototype. */
+const NO_NAMES = Object.create(null);
+
 /** Converts a request's headers to their HTTP/1 form, with a Host and one Cookie. RFC 9113 sections 8.2.3 and 8.3.1. */
 export function asHttp1(block: HeaderList): Pick<RequestHead, 'headers' | 'rawHeaders'> {
-  const headers: Record<string, string> = Object.create(null);
+  const headers: Record<string, string> = Object.create(NO_NAMES);
   const rawHeaders: HeaderList = [];
   for (let index = 0; index < block.length; index += 2) {
     const name = block[index] === ':authority' ? 'host' : block[index]!;
@@ -27,7 +30,7 @@ export function sendBlock<T>(
   lines: HeaderList,
   send: (block: OutgoingHttpHeaders) => T,
 ): T {
-  const block: OutgoingHttpHeaders = Object.assign(Object.create(null), pseudo);
+  const block: OutgoingHttpHeaders = Object.assign(Object.create(NO_NAMES), pseudo);
   for (let index = 0; index < lines.length; index += 2) {
     const name = lines[index]!.toLowerCase();
     const value = trimmed(lines[index + 1]!);

@@ -80,7 +80,7 @@ export class Http2Exchange extends Exchange {
   }
 
   flushHead(): void {
-    this.#respond({ waitForTrailers: true });
+    this.#respond(true, false);
   }
 
   write(chunk: Buffer, onWritten?: () => void): boolean {
@@ -99,7 +99,7 @@ export class Http2Exchange extends Exchange {
     this.#hasResponseEnded = true;
     if (trailers) this.#trailers = trailers;
     // If nothing follows the head, the head itself ends the stream. gRPC gives that a special meaning.
-    this.#respond({ waitForTrailers: trailers !== undefined, endStream: !trailers && !lastChunk?.length });
+    this.#respond(trailers !== undefined, !trailers && !lastChunk?.length);
     if (lastChunk) this.write(lastChunk);
     if (!this.#isBrokenOff) this.res.end();
     this.req.resume();
@@ -116,19 +116,17 @@ export class Http2Exchange extends Exchange {
     setStreamTimeout(this.res.on('timeout', callback), ms);
   }
 
-  #respond(options: { waitForTrailers: boolean; endStream?: boolean }): void {
+  #respond(waitForTrailers: boolean, endStream: boolean): void {
     const stream = this.res;
     if (stream.headersSent) return;
     const { status, headers, trailerNames } = this.#head!;
     let lines = status === 204 ? without(headers, (name) => name === 'content-length') : headers;
     if (trailerNames !== undefined && !this.isGrpc) lines = [...lines, 'trailer', trailerNames];
     // The upstream's Date is passed on unchanged, and none is added if it sent none.
-    const allOptions = { ...options, sendDate: false };
-    this.#sendBlock(status, lines, (block) => stream.respond(block, allOptions));
-    if (!options.waitForTrailers) return;
-    stream.once('wantTrailers', () =>
-      this.#sendBlock(undefined, this.#trailers, (block) => stream.sendTrailers(block)),
-    );
+    const options = { waitForTrailers, endStream, sendDate: false };
+    this.#sendBlock(status, lines, (block) => stream.respond(block, options));
+    if (!waitForTrailers) return;
+    stream.on('wantTrailers', () => this.#sendBlock(undefined, this.#trailers, (block) => stream.sendTrailers(block)));
   }
 
   /** HTTP/2 cannot carry all that HTTP/1 can, such as a status above 599. */
