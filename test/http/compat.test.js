@@ -1,8 +1,10 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { PassThrough } from 'node:stream';
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import t from 'tap';
+import { releaseListeners } from '../../dist/proxy/compat/stream-release.js';
 import { setStreamTimeout } from '../../dist/proxy/compat/stream-timeout.js';
 import { beginStream, openSession, startHttp2Upstream } from '../support/http2.js';
 import { scratchFolder } from '../support/scratch.js';
@@ -49,4 +51,19 @@ t.test('an HTTP/2 stream with a timeout is not kept once it is destroyed', async
     return stream.deref() === undefined;
   };
   t.ok(await until('the stream to be collected', isCollected, { timeout: 10_000 }));
+});
+
+t.test('a closed HTTP/2 stream drops its listeners, after a pipe into it has come apart', async (t) => {
+  const server = await startHttp2Upstream(t);
+  const source = new PassThrough();
+  const stream = await new Promise((resolve) => {
+    server.onStream = resolve;
+    beginStream(openSession(t, server.url));
+  });
+  stream.on('close', () => releaseListeners(stream));
+  source.pipe(stream);
+  stream.destroy();
+  await until('the listeners to be dropped', () => stream.listenerCount('close') === 0);
+  t.same(stream.eventNames(), ['error']);
+  t.equal(source.listenerCount('data'), 0);
 });

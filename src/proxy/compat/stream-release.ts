@@ -11,4 +11,8 @@ export function releaseListeners(stream: Http2Stream): void {
 function removeListeners(stream: Http2Stream): void {
   // Otherwise each removal would be announced as an event.
   stream.removeAllListeners('removeListener').removeAllListeners();
+  // An error with no listener would end the process.
+  stream.on('error', ignore);
 }
+
+function ignore(): void {}
