@@ -18,7 +18,7 @@ type Outcome = boolean | ClaimRow;
 interface Member {
   readonly call: Call;
   /** The names are those that the procedure reads. */
-  readonly fields: { start: number; size: number };
+  readonly fields: { n: number; start: number; size: number };
   readonly value: Buffer | undefined;
   readonly resolve: (outcome: Outcome) => void;
   readonly reject: (error: unknown) => void;
@@ -42,14 +42,14 @@ export class Batches {
 
   claim(call: Call, record: NewRecord): Promise<Outcome> {
     const { namespace, key, caller, token, fingerprint, group, leaseMs, ttlMs } = record;
-    const fields = { namespace, key, caller, token, fingerprint, group, leaseMs, ttlMs, start: 0, size: 0 };
+    const fields = { namespace, key, caller, token, fingerprint, group, leaseMs, ttlMs, n: 0, start: 0, size: 0 };
     return this.#join(call, fields, record.value);
   }
 
   /** With no content, this removes the record. */
   change(call: Call, { namespace, key, caller, token, revision }: Permit, content?: Content): Promise<Outcome> {
     const { token: newToken, leaseMs, ttlMs, value }: Partial<Content> = content ?? {};
-    const fields = { namespace, key, caller, token, revision, newToken, leaseMs, ttlMs, start: 0, size: 0 };
+    const fields = { namespace, key, caller, token, revision, newToken, leaseMs, ttlMs, n: 0, start: 0, size: 0 };
     return this.#join(call, fields, value);
   }
 
@@ -101,7 +101,8 @@ export class Batches {
 function parametersOf(batch: readonly Member[]): unknown[] {
   const values: Buffer[] = [];
   let start = 0;
-  for (const { fields, value } of batch) {
+  for (const [n, { fields, value }] of batch.entries()) {
+    fields.n = n;
     if (value === undefined) continue;
     fields.start = start;
     fields.size = value.length;

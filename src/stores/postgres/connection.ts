@@ -72,7 +72,7 @@ export class Connection extends pg.Client {
       ${USE_INDEXES}
       set local idle_in_transaction_session_timeout = ${this.#timeout};
       ${path === undefined ? '' : `select set_config('search_path', ${pg.escapeLiteral(path)}, true);`}
-      select ${READ_ONLY_WITHOUT_STANDBY}`;
+      do $$ begin ${READ_ONLY_WITHOUT_STANDBY} end $$`;
     const [, { rows }] = await Promise.all([this.query(begin), this.query<Row>(text, values), this.query('commit')]);
     return rows;
   }

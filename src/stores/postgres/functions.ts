@@ -8,7 +8,7 @@ import {
   COMMIT_DURABLY,
   FORMAT,
   insertRow,
-  KEY_LOCK,
+  keyLock,
   NEW_CONTENT,
   PAIR,
   TAKEN_BACK,
@@ -30,7 +30,7 @@ begin
     raise 'the connection lost its isolation level; use a pooler only in session mode' using errcode = '${UNSUITABLE}';
   end if;
   perform ${COMMIT_DURABLY};
-  perform pg_advisory_xact_lock(${KEY_LOCK});
+  perform pg_advisory_xact_lock(${keyLock('_namespace', '_key')});
   return clock_timestamp();
 end $$;`;
 

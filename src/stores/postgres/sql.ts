@@ -30,7 +30,7 @@ export const AT_KEY = 'namespace = _namespace and key = _key';
 export const AT_ADDRESS = `${AT_KEY} and caller = _caller`;
 
 /** The advisory lock that every write to a key holds until its commit. */
-export const KEY_LOCK = `hashtextextended(_namespace || ' ' || _key, 0)`;
+export const keyLock = (namespace: string, key: string): string => `hashtextextended(${namespace} || ' ' || ${key}, 0)`;
 
 export const PAIR = `left(encode(sha256(_fingerprint || convert_to(_namespace || ' ' || _key, 'UTF8')), 'hex'), 32)::uuid`;
 
@@ -54,9 +54,11 @@ export const LACKS_STANDBY = `(${NEEDS_STANDBY} and not exists (select from pg_s
 
 /**
  * A commit that waits for a missing standby ignores every timeout, and goes on waiting after its socket closes. Such
- * commits would soon hold all of the server's connections, so none is started.
+ * commits would soon hold all of the server's connections, so none is started. The IF saves a server that needs no
+ * standby from planning the query, which costs more than most statements that follow it.
  */
-export const READ_ONLY_WITHOUT_STANDBY = `set_config('transaction_read_only', 'on', true) where ${LACKS_STANDBY}`;
+export const READ_ONLY_WITHOUT_STANDBY = `
+  if ${NEEDS_STANDBY} then perform set_config('transaction_read_only', 'on', true) where ${LACKS_STANDBY}; end if;`;
 
 /** This id differs between servers, and changes at a restart. */
 export const SERVER_ID = `date_part('epoch', pg_postmaster_start_time())::numeric::text`;
