@@ -25,7 +25,7 @@ async function openBoth(t, folder = scratchFolder()) {
   const store = await openFor(t, `file:${folder}`);
   const root = open({ path: folder, overlappingSync: false });
   t.teardown(() => root.close());
-  const names = ['about', 'index', 'records', 'holders', 'tombstones'];
+  const names = ['about', 'index', 'records', 'moves', 'holders', 'tombstones'];
   const tables = Object.fromEntries(
     names.map((name) => [name, root.openDB({ name, encoding: 'binary', keyEncoding: 'binary' })]),
   );
@@ -56,7 +56,9 @@ await t.test('the bytes of format 2 never change', async (t) => {
   const token = '000102030405060708090a0b';
   const place = 'fffffffffeef' + '020000000110' + '00000004';
   t.strictSame(dump('about'), [[Buffer.from('format').toString('hex'), '01']]);
-  t.strictSame(dump('index'), [[name, `0201${place}`]]);
+  const firstPlace = 'fffffffffeef' + '020000000110' + '00000001';
+  t.strictSame(dump('index'), [[name, `0201${firstPlace}`]]);
+  t.strictSame(dump('moves'), [[firstPlace, place]]);
   t.strictSame(dump('records'), [
     ['ffffffedb07f' + '020000124f80' + '00000003', `01010020${gone}${token}`],
     [place, `02000014${name}${'f0'.repeat(32)}${token}0000000702000000001009abcdef12306869`],
@@ -72,17 +74,32 @@ await t.test('the bytes of format 2 never change', async (t) => {
   );
 });
 
+await t.test('a place that a record has left is not given to the record of another process', async (t) => {
+  const url = `file:${scratchFolder()}`;
+  const [one, other] = [await openFor(t, url), await openFor(t, url)];
+  const now = Date.now();
+  t.capture(Date, 'now', () => now);
+  const [moved, later] = [newRecord(), newRecord()];
+  await one.claim(moved);
+  await one.swap(permitFor(moved), contentFor(moved));
+  await other.claim(later);
+  t.has(await one.get(moved), { token: moved.token, value: Buffer.from('done') });
+  t.has(await one.get(later), { token: later.token, value: later.value });
+});
+
 const damages = {
   'an index entry of a newer format': ['index', (bytes) => bytes.fill(3, 0, 1)],
   'a record of a newer format': ['records', (bytes) => bytes.fill(3, 0, 1)],
   'a record that is cut short': ['records', (bytes) => bytes.subarray(0, 80)],
   'an empty record': ['records', (bytes) => bytes.subarray(0, 0)],
+  'a move that is cut short': ['moves', (bytes) => bytes.subarray(0, 8)],
 };
 for (const [what, [table, damage]] of Object.entries(damages)) {
   await t.test(`${what} is unreadable, never absent`, async (t) => {
     const { store, tables } = await openBoth(t);
     const record = newRecord({ key: 'a'.repeat(36) });
     await claimKey(store, record);
+    await store.swap(permitFor(record), record);
     const [{ key, value }] = tables[table].getRange();
     await tables[table].put(Buffer.from(key), damage(Buffer.from(value)));
     const calls = [
@@ -122,12 +139,13 @@ await t.test('the sweep removes every trace of what has expired, and nothing els
     (i % 3 ? newRecord : peerOf.bind(null, shared))({ leaseMs: 0, ttlMs: 60_000 + (i % 700) }),
   );
   await Promise.all(expiring.map((record) => claimKey(store, record)));
+  await Promise.all(expiring.slice(1500).map((record) => store.swap(permitFor(record), record)));
   const later = Date.now() + 21 * 60_000;
   t.capture(Date, 'now', () => later);
   await until('the sweep', () => dump('records').length === 1, { every: 200 });
   t.strictSame(
-    ['index', 'holders', 'tombstones'].map((name) => dump(name).length),
-    [1, 0, 0],
+    ['index', 'moves', 'holders', 'tombstones'].map((name) => dump(name).length),
+    [1, 1, 0, 0],
   );
   t.equal((await store.get(kept)).token, kept.token);
 });

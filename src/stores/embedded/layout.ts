@@ -6,6 +6,7 @@
 //   records      place                                        format 1, kind 1, name's length 2, name, then for a record:
 //                                                               fingerprint 32, token 12, revision 4, lease's end 6,
 //                                                               group's digits 1, group, value
+//   moves        the place in the index                       the place that the record has now
 //   holders      prefix, fingerprint 32, expiry 6, caller 16  nothing
 //   tombstones   name, token 12                               nothing
 //
@@ -13,12 +14,15 @@
 //
 // A group that equals its caller has no digits. notes.ts has two more tables.
 //
-// Formats 1 and 2 have the same layout, and a record keeps the format that it was created with. Release 0.1.0 wrote
+// Formats 1 and 2 have the same bytes, and a record keeps the format that it was created with. Release 0.1.0 wrote
 // format 1, and refuses a claim if the key's first entry in the index has another. So a key with records of both
 // formats has a guard, which sorts first and counts those of format 2.
 //
 // Places sort into one queue for each lifetime, oldest first. So responses are appended and fill their pages,
 // only the small index is written at random, and expiry needs no index of its own.
+//
+// Each change gives a record a new place. Format 1 writes that in the index, which costs a page or two for each record.
+// Format 2 writes it in `moves`, where records that were claimed together share a page.
 
 import { type Address, type Content, StoreError } from '../../core/ports/store.js';
 
@@ -100,7 +104,7 @@ export function endOfQueue(place: Buffer): Buffer {
   return Buffer.concat([place.subarray(0, 6), Buffer.alloc(PLACE_BYTES, 0xff)]);
 }
 
-export function encodePointer({ format, shared, place }: Pointer): Buffer {
+export function encodePointer({ format, shared }: Omit<Pointer, 'place'>, place: Buffer): Buffer {
   const bytes = Buffer.allocUnsafe(2 + PLACE_BYTES);
   bytes[0] = format;
   bytes[1] = shared ? 1 : 0;
@@ -109,10 +113,16 @@ export function encodePointer({ format, shared, place }: Pointer): Buffer {
 }
 
 export function decodePointer(bytes: Buffer): Pointer {
-  if (!isKnown(bytes[0]) || bytes.length !== 2 + PLACE_BYTES) throw unreadable();
+  if (!isKnown(bytes[0])) throw unreadable();
+  return { format: bytes[0]!, shared: bytes[1] === 1, place: decodePlace(bytes, 2) };
+}
+
+/** Copies the place that ends these bytes. */
+export function decodePlace(bytes: Buffer, at: number): Buffer {
+  if (bytes.length !== at + PLACE_BYTES) throw unreadable();
   const place = Buffer.allocUnsafe(PLACE_BYTES);
-  bytes.copy(place, 0, 2, 2 + PLACE_BYTES);
-  return { format: bytes[0]!, shared: bytes[1] === 1, place };
+  for (let i = 0; i < PLACE_BYTES; i++) place[i] = bytes[at + i]!;
+  return place;
 }
 
 /** A name has 16 bytes after its second NUL, and a guard has none. */

@@ -21,7 +21,9 @@ type TableStats = Record<
   'pageSize' | 'lastPageNumber' | 'treeBranchPageCount' | 'treeLeafPageCount' | 'overflowPages',
   number
 >;
-type Found = layout.Pointer & layout.Head & { readonly value: Buffer };
+/** `place` is where the record is now, and `indexed` is the place in its index entry. */
+type Location = layout.Pointer & { readonly indexed: Buffer };
+type Found = Location & layout.Head & { readonly value: Buffer };
 
 const FORMAT_KEY = Buffer.from('format');
 const CLAIMED: ClaimReply = { kind: 'claimed' };
@@ -35,6 +37,7 @@ export class Tables {
   readonly index: Table;
   readonly records: Table;
   readonly notes: NoteTables;
+  readonly #moves: Table;
   readonly #holders: Table;
   readonly #tombstones: Table;
   readonly #about: Table;
@@ -46,6 +49,7 @@ export class Tables {
     this.#about = table('about');
     this.index = table('index');
     this.records = table('records');
+    this.#moves = table('moves');
     this.#holders = table('holders');
     this.#tombstones = table('tombstones');
     this.notes = new NoteTables(table);
@@ -68,7 +72,7 @@ export class Tables {
 
   /** The file never shrinks, but later writes reuse the pages that no table holds. */
   size(): { readonly usedBytes: number; readonly reusableBytes: number } {
-    const tables = [this.index, this.records, this.#holders, this.#tombstones, this.#about];
+    const tables = [this.index, this.records, this.#moves, this.#holders, this.#tombstones, this.#about];
     const all = [...tables, this.notes.notes, this.notes.expiries].map((table) => table.getStats() as TableStats);
     const { lastPageNumber, pageSize } = all[0] as TableStats;
     const held = all.reduce(
@@ -94,7 +98,7 @@ export class Tables {
    * shorter.
    */
   startOfValue(indexed: Buffer, now: number): number {
-    const { place } = layout.decodePointer(indexed);
+    const { place } = this.#follow(indexed);
     return layout.expiryOf(place) > now ? layout.startOfValue(this.#row(place)) : -1;
   }
 
@@ -145,7 +149,9 @@ export class Tables {
       group: storedGroup(record),
       shared: first !== undefined,
     };
-    this.#write(name, layout.encodeRecord(name, head, 0, record, now), head, record, now);
+    const place = this.#enqueue(layout.encodeRecord(name, head, 0, record, now), now, record.leaseMs + record.ttlMs);
+    this.index.putSync(name, layout.encodePointer(head, place));
+    if (head.shared) this.#addHolder(name, fingerprint, place);
     return CLAIMED;
   }
 
@@ -159,7 +165,10 @@ export class Tables {
       // Encoding comes first, because a step that throws is not rolled back.
       const row = layout.encodeRecord(name, found, permit.revision, content, now);
       this.#vacate(name, found);
-      this.#write(name, row, found, content, now);
+      const place = this.#enqueue(row, now, content.leaseMs + content.ttlMs);
+      if (found.format === layout.NEW_RECORD_FORMAT) this.#moves.putSync(found.indexed, place);
+      else this.index.putSync(name, layout.encodePointer(found, place));
+      if (found.shared) this.#addHolder(name, found.fingerprint, place);
     }
     return true;
   }
@@ -193,9 +202,15 @@ export class Tables {
     return row === undefined || Buffer.isBuffer(row) ? row : Buffer.from(row.buffer, row.byteOffset, row.length);
   }
 
-  #pointer(name: Buffer): layout.Pointer | undefined {
+  #pointer(name: Buffer): Location | undefined {
     const bytes = this.index.getBinaryFast(name);
-    return bytes && layout.decodePointer(bytes);
+    return bytes && this.#follow(bytes);
+  }
+
+  #follow(pointer: Buffer): Location {
+    const { format, shared, place } = layout.decodePointer(pointer);
+    const moved = format === layout.NEW_RECORD_FORMAT ? this.#moves.getBinaryFast(place) : undefined;
+    return { format, shared, indexed: place, place: moved ? layout.decodePlace(moved, 0) : place };
   }
 
   #find(name: Buffer, valueBytes: number): Found | undefined {
@@ -224,7 +239,10 @@ export class Tables {
   #join(name: Buffer, first: Buffer): void {
     const expired = this.#find(name, 0);
     const other = this.#find(first, 0)!;
-    if (!other.shared) this.#point(first, other.fingerprint, { ...other, shared: true });
+    if (!other.shared) {
+      this.index.putSync(first, layout.encodePointer({ ...other, shared: true }, other.indexed));
+      this.#addHolder(first, other.fingerprint, other.place);
+    }
     const guarded = this.#guarded(name);
     if (guarded > 0 || other.format !== layout.NEW_RECORD_FORMAT) this.#setGuarded(name, guarded + 1);
     if (expired !== undefined) this.#erase(name, { ...expired, shared: true });
@@ -239,26 +257,16 @@ export class Tables {
     else this.index.removeSync(layout.prefixOf(name));
   }
 
-  #point(name: Buffer, fingerprint: string, pointer: layout.Pointer): void {
-    this.index.putSync(name, layout.encodePointer(pointer));
-    if (!pointer.shared) return;
-    this.#holders.putSync(layout.holderKey(name, fingerprint, layout.expiryOf(pointer.place)), layout.NOTHING);
-  }
-
-  #write(
-    name: Buffer,
-    row: Buffer,
-    { format, fingerprint, shared }: Pick<Found, 'format' | 'fingerprint' | 'shared'>,
-    content: Content,
-    now: number,
-  ): void {
-    this.#point(name, fingerprint, { format, shared, place: this.#enqueue(row, now, content.leaseMs + content.ttlMs) });
+  #addHolder(name: Buffer, fingerprint: string, place: Buffer): void {
+    this.#holders.putSync(layout.holderKey(name, fingerprint, layout.expiryOf(place)), layout.NOTHING);
   }
 
   #enqueue(row: Buffer, now: number, lifetime: number): Buffer {
     for (;;) {
       this.#serial = (this.#serial + 1) >>> 0;
       const place = layout.encodePlace(now, lifetime, this.#serial);
+      // A record that has moved from this place still has it in the index.
+      if (this.#moves.doesExist(place)) continue;
       // Appending fills pages completely, but works only for the last queue. The loop repeats if another process has
       // used this serial.
       if (this.#putRow(place, row, APPEND) || this.#putRow(place, row, IF_FREE)) return place;
@@ -274,6 +282,7 @@ export class Tables {
   #erase(name: Buffer, found: Found): void {
     this.#vacate(name, found);
     this.index.removeSync(name);
+    if (found.format === layout.NEW_RECORD_FORMAT) this.#moves.removeSync(found.indexed);
     if (found.shared && found.format === layout.NEW_RECORD_FORMAT) this.#setGuarded(name, this.#guarded(name) - 1);
   }
 }
