@@ -31,7 +31,7 @@ const STORES = {
   },
 };
 
-function chosen(variable, choices) {
+export function chosen(variable, choices) {
   const names = process.env[variable]?.split(',') ?? Object.keys(choices);
   if (names.some((name) => !Object.hasOwn(choices, name))) {
     throw new Error(`${variable} takes ${Object.keys(choices).join(', ')}`);
