@@ -3,7 +3,7 @@ import pg from 'pg';
 import t from 'tap';
 import { startPostgres } from '../support/postgres.js';
 import { until } from '../support/wait.js';
-import { contentFor, failureOf, newRecord, openFor, permitFor, retryOf } from './records.js';
+import { contentFor, failureOf, newRecord, openFor, permitFor, retryOf, strangerTo } from './records.js';
 
 // gettext follows LANGUAGE in every locale but C, so no German locale has to be installed.
 const server = await startPostgres(t, { env: { LC_ALL: 'C.UTF-8', LANGUAGE: 'de' } });
@@ -62,6 +62,21 @@ await t.test('the usual calls need nothing but the batch, whose failures are oth
   t.equal(await bare.swap(permitFor(record), contentFor(record)), true);
   t.has(await bare.claim(retryOf(record)), { entry: { token: record.token, revision: 1, value: Buffer.from('done') } });
   t.equal(await bare.remove(permitFor(record, 2)), true);
+});
+
+await t.test('of the writes to one key in a batch, each sees the one before it', async (t) => {
+  const [claimed, changed] = several(2);
+  await store.claim(changed);
+  const outcomes = await outcomesOf([
+    store.claim(claimed),
+    store.claim(retryOf(claimed)),
+    store.claim(strangerTo(claimed)),
+    store.swap(permitFor(changed, 2), contentFor(changed)),
+    store.swap(permitFor(changed, 1), changed),
+    store.remove(permitFor(changed, 2)),
+  ]);
+  t.has(outcomes, [{ kind: 'claimed' }, { entry: { token: claimed.token } }, { kind: 'held' }, true, false, false]);
+  t.has(await store.get(changed), { revision: 2, value: Buffer.from('done') });
 });
 
 await t.test('a write that the server rejects fails no other of its batch', async (t) => {

@@ -96,26 +96,57 @@ await t.test('the sweep deletes what has expired, and nothing else', async (t) =
   t.match(await failureOf(claimKey(store, refused)), { message: /cancelled/ });
 });
 
+const addRows = (schema) =>
+  server.sql(`
+    insert into ${schema}.idempotency_keys select now() + '1 h', now(), 0, md5(n::text)::uuid, 1, 'test', md5(n::text), 'c',
+      sha256(''), '', '', convert_to(repeat('no', 300), 'UTF8') from generate_series(1, 20000) n`);
+
+/** Closes the store, because a session reports its statistics as it ends. Its application has the schema's name. */
+async function rowsReadIn(schema, store) {
+  await store.close();
+  await until(
+    'its end',
+    async () => (await server.sql('select from pg_stat_activity where application_name = $1', [schema])).length === 0,
+  );
+  const [{ rows }] = await server.sql(`
+    select (seq_tup_read + (select sum(idx_tup_read) from pg_stat_user_indexes where relid = tables.relid))::int as rows
+    from pg_stat_user_tables tables where relid = '${schema}.idempotency_keys'::regclass`);
+  return rows;
+}
+
 await t.test('a listing reads each row about once, though the table has no statistics', async (t) => {
   await server.sql('create schema listed');
-  const lister = await openFor(t, `${inSchema('listed')}&application_name=lister`);
+  const lister = await openFor(t, `${inSchema('listed')}&application_name=listed`);
   await lister.health();
-  await server.sql(`
-    alter table listed.idempotency_keys set (autovacuum_enabled = off);
-    insert into listed.idempotency_keys select now() + '1 h', now(), 0, md5(n::text)::uuid, 1, 'test', md5(n::text), 'c',
-      sha256(''), '', '', convert_to(repeat('no', 300), 'UTF8') from generate_series(1, 20000) n`);
+  await server.sql('alter table listed.idempotency_keys set (autovacuum_enabled = off)');
+  await addRows('listed');
   let count = 0;
   await listAll(lister, { namespace: 'test', unwanted: { starts: [0x6e6f], count: (records) => (count += records) } });
   t.equal(count, 20_000);
-  // A session reports its statistics as it ends.
-  await lister.close();
-  await until(
-    'its end',
-    async () => (await server.sql(`select from pg_stat_activity where application_name = 'lister'`)).length === 0,
-  );
-  const [{ rows }] = await server.sql(`select (seq_tup_read + idx_tup_fetch)::int as rows from pg_stat_user_tables
-    where relid = 'listed.idempotency_keys'::regclass`);
+  const rows = await rowsReadIn('listed', lister);
   t.ok(rows >= 20_000 && rows < 40_000, `${rows} rows were read`);
+});
+
+await t.test('a batch reads only its own rows, though it was planned for an empty table', async (t) => {
+  await server.sql('create schema grown');
+  const store = await openFor(t, `${inSchema('grown')}&application_name=grown`);
+  await store.health();
+  await server.sql('vacuum analyze grown.idempotency_keys');
+  const useKeys = () =>
+    Promise.all(
+      Array.from({ length: 10 }, () => newRecord()).map(async (record) => {
+        await store.claim(record);
+        await store.swap(permitFor(record), contentFor(record));
+        await store.claim(record);
+        return store.remove(permitFor(record, 2));
+      }),
+    );
+  await server.sql('alter table grown.idempotency_keys set (autovacuum_enabled = off)');
+  await useKeys();
+  await addRows('grown');
+  t.strictSame(await useKeys(), Array(10).fill(true));
+  const rows = await rowsReadIn('grown', store);
+  t.ok(rows >= 60 && rows < 1000, `${rows} rows were read`);
 });
 
 await t.test('a role needs no CREATE once the schema exists, and a missing right is named', async (t) => {

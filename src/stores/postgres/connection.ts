@@ -58,6 +58,10 @@ export class Connection extends pg.Client {
 
   /** Creates or upgrades the tables if need be. Resolves to the server's id. */
   async prepare(): Promise<string> {
+    // A pooler in statement mode closes the connection at BEGIN. A write pipelined after it could fail first, and hide
+    // the pooler's reason.
+    await this.query('begin');
+    await this.query('rollback');
     await this.transaction(ENSURE_SCHEMA, []);
     const [found] = await this.transaction<{ schema: string; server: string }>(IDENTIFY, []);
     this.#searchPath = found!.schema;
