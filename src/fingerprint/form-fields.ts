@@ -5,7 +5,9 @@
 import { isUtf8 } from 'node:buffer';
 import { addName, releaseNames, resetNames } from './form-names.js';
 import { copyBytes, ScratchBytes, SLACK } from './scratch.js';
-import { ENTRY_CELLS, KEY, ROW, sortByName, UNREAD } from './sort.js';
+import { ENTRY_LAYOUT, sortByName } from './sort.js';
+
+const { ENTRY_CELLS, KEY, ROW, UNREAD } = ENTRY_LAYOUT;
 
 /** PHP, qs and Node's querystring silently drop the fields after this many, so their order decides which are read. */
 export const MAX_FIELDS = 1000;

@@ -10,10 +10,12 @@ import { ScratchTable } from './scratch.js';
  * KEY made from the bytes before that. They move together, because looking one up elsewhere would miss the processor's
  * cache.
  */
-export const ROW = 0;
-export const UNREAD = 1;
-export const KEY = 2;
-export const ENTRY_CELLS = 3;
+const ROW = 0;
+const UNREAD = 1;
+const KEY = 2;
+const ENTRY_CELLS = 3;
+/** V8 reads an exported name anew at each use, which slows a hot loop. So a module copies these to its own constants. */
+export const ENTRY_LAYOUT = { ROW, UNREAD, KEY, ENTRY_CELLS };
 
 /**
  * Gives each of these entries a KEY that sorts, unsigned, as its next four bytes do, and moves UNREAD past them. Each

@@ -7,9 +7,12 @@
  */
 
 import { copyBytes, ScratchBytes, ScratchTable, SLACK } from '../scratch.js';
-import { ENTRY_CELLS, ROW, releaseSort, sortByName, UNREAD } from '../sort.js';
+import { ENTRY_LAYOUT, releaseSort, sortByName } from '../sort.js';
 import { readKeys } from './names.js';
-import { text } from './tape.js';
+import { PASS_STATE } from './tape.js';
+
+const { ENTRY_CELLS, ROW, UNREAD } = ENTRY_LAYOUT;
+const { text } = PASS_STATE;
 
 /** Each piece has a row of two cells, in the order of `text`. A piece ends where the next one starts. */
 const pieces = new ScratchTable();

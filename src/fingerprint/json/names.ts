@@ -1,7 +1,10 @@
 // Ranks the member names in `text` for the sort, in the order of UTF-16 code units (RFC 8785, 3.2.3).
-import { ENTRY_CELLS, KEY, UNREAD } from '../sort.js';
+import { ENTRY_LAYOUT } from '../sort.js';
 import { SHORT_ESCAPES } from './strings.js';
-import { specialBytes, text } from './tape.js';
+import { PASS_STATE, specialBytes } from './tape.js';
+
+const { ENTRY_CELLS, KEY, UNREAD } = ENTRY_LAYOUT;
+const { text } = PASS_STATE;
 
 export function readKeys(entries: Int32Array, start: number, end: number): number {
   const { words } = text;

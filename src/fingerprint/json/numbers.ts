@@ -1,5 +1,7 @@
 import canonicalize from 'canonicalize';
-import { drop, fail, makeRoom, replace, source, tape, text } from './tape.js';
+import { drop, fail, makeRoom, PASS_STATE, replace } from './tape.js';
+
+const { source, tape, text } = PASS_STATE;
 
 const ZERO = 0x30;
 const MINUS = 0x2d;

@@ -16,7 +16,9 @@ import {
 import { readNumber } from './numbers.js';
 import { childAt, childNamed, type PointerNode } from './pointers.js';
 import { readString } from './strings.js';
-import { catchUp, drop, FAILED, fail, type JsonError, load, source, tape, text } from './tape.js';
+import { catchUp, drop, fail, type JsonError, load, PASS_STATE } from './tape.js';
+
+const { FAILED, source, tape, text } = PASS_STATE;
 
 export const MAX_DEPTH = 256;
 

@@ -1,5 +1,7 @@
 import canonicalize from 'canonicalize';
-import { drop, fail, firstByte, replace, source, specialBytes, tape } from './tape.js';
+import { drop, fail, firstByte, PASS_STATE, replace, specialBytes } from './tape.js';
+
+const { source, tape } = PASS_STATE;
 
 const QUOTE = 0x22;
 const BACKSLASH = 0x5c;

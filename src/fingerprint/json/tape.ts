@@ -5,18 +5,18 @@ import { copyBytes, ScratchBytes, SLACK } from '../scratch.js';
 export type JsonError = 'malformed' | 'repeated name' | 'lone surrogate' | 'too deep' | 'too large';
 
 /** The body, followed by zeros. A zero is valid nowhere in JSON, so no loop needs to look for the end. */
-export const source = new ScratchBytes();
+const source = new ScratchBytes();
 
 /**
  * The body's tokens in canonical spelling, with members still in the order in which they came.
  * It starts as a copy of the body, which is all that most bodies need.
  */
-export const text = new ScratchBytes();
+const text = new ScratchBytes();
 
 /** What a step returns, instead of the offset at which it ended, once it has called `fail`. */
-export const FAILED = -1;
+const FAILED = -1;
 
-export const tape = {
+const tape = {
   /** The length of the body. */
   end: 0,
   /** `text` is up to date as far as this offset of `source`. After it, offsets in `text` are `shift` bytes higher. */
@@ -25,6 +25,9 @@ export const tape = {
   isEdited: false,
   error: 'malformed' as JsonError,
 };
+
+/** Each module copies these to its own constants, for the same reason as with the sort's `ENTRY_LAYOUT`. */
+export const PASS_STATE = { source, text, tape, FAILED };
 
 export function load(body: Uint8Array): void {
   source.reserve(body.length + SLACK, 0);
@@ -37,7 +40,7 @@ export function load(body: Uint8Array): void {
   tape.isEdited = false;
 }
 
-export function fail(error: JsonError): typeof FAILED {
+export function fail(error: JsonError): number {
   tape.error = error;
   return FAILED;
 }
