@@ -1,8 +1,8 @@
 // Gathers the claims and swaps of one turn of the event loop into one script, which costs Redis far less than a script
 // for each. The script handles only the usual case: a key with one caller, and a small record. It skips any other call,
 // and any that meets an error, and those are then sent alone. So one bad record cannot fail the other calls.
-import type { Address } from '../../core/ports/store.js';
-import { type Found, LONGEST_HEAD_BYTES, REVISION_AT, VALUE_AT } from './envelope.js';
+import type { Address, Content } from '../../core/ports/store.js';
+import * as envelope from './envelope.js';
 import { LUA_BYTES, RECORDS, script } from './lua.js';
 import { firstName } from './names.js';
 import type { Work } from './primary.js';
@@ -10,17 +10,23 @@ import { WROTE } from './scripts.js';
 
 /** Redis serves nobody else during a script. This many calls take it about half a millisecond. */
 const MAX_CALLS = 128;
+/** Lua hashes a packed record twice. From this size, that costs more than an argument of its own. */
+const PACKED_BYTES = 384;
+/** A packed call, apart from its record: three lengths, a lifetime and the start of a record. */
+const MOST_OVERHEAD_BYTES = 4 + 16 + envelope.LONGEST_HEAD_BYTES;
 
 /**
  * KEYS: the record of each claim, then of each swap, then for each claim the two keys that a key with several callers
- * would have. ARGV: the count of claims, and the packed records. The reply is flat: a code or a `Found` for each call.
+ * would have. ARGV: the count of claims, the packed calls, and the larger records. The reply is flat: a code or a
+ * `Found` for each call.
  */
 const BATCH = script(
   RECORDS,
   `
   local claims, packed = tonumber(ARGV[1]), ARGV[2]
-  local calls, replies, count, at = #KEYS - 2 * claims, {}, 0, 1
-  local call, expectsRecord, isAnyShared = redis.pcall, true
+  local KEYS, call, unpackCall = KEYS, redis.pcall, struct.unpack
+  local calls, replies, count, at, arg = #KEYS - 2 * claims, {}, 0, 1, 2
+  local expectsRecord, isAnyShared = true
   local function create(i, new, lifetime)
     if isAnyShared == nil then isAnyShared = call('EXISTS', unpack(KEYS, calls + 1)) ~= 0 end
     if isAnyShared and call('EXISTS', KEYS[calls + 2 * i - 1], KEYS[calls + 2 * i]) ~= 0 then return false end
@@ -38,17 +44,16 @@ const BATCH = script(
     replies[count + 1], replies[count + 2], count = start, msToLive, count + 2
     return bytes
   end
-  local function swap(i, new, lifetime)
-    local content = contentAt(new)
-    local record = call('GETRANGE', KEYS[i], '0', '${LONGEST_HEAD_BYTES - 1}')
-    return #record >= content + ${VALUE_AT} and record:find(new:sub(1, content + ${REVISION_AT}), 1, true) == 1
-      and revisionOf(record, content) < revisionOf(new, content)
+  local function swap(i, new, lifetime, start)
+    local record = call('GETRANGE', KEYS[i], '0', '${envelope.LONGEST_HEAD_BYTES - 1}')
+    return #record > #start and record:find(start, 1, true) == 1
       and call('SET', KEYS[i], new, 'PX', lifetime).ok and ${WROTE}
   end
   for i = 1, calls do
-    local lifetime, new
-    lifetime, new, at = struct.unpack('>Bc0Hc0', packed, at)
-    local reply = (i <= claims and claim or swap)(i, new, lifetime) or 0
+    local lifetime, new, start
+    lifetime, new, start, at = unpackCall('>Bc0Hc0Bc0', packed, at)
+    if new == '' then new, arg = ARGV[arg + 1], arg + 1 end
+    local reply = (i <= claims and claim or swap)(i, new, lifetime, start) or 0
     count = count + 1
     replies[count] = reply
   end
@@ -56,89 +61,116 @@ const BATCH = script(
 );
 
 /** WROTE, or the caller's own record for a claim, or 0 if the call must be made alone. */
-export type BatchReply = Found | number;
+export type BatchReply = envelope.Found | number;
 
 /**
  * Does work by a deadline, on the server that has the Redis key `name`. The work counts as `calls` calls to the store.
  */
 export type Submit = <Result>(name: string, work: Work<Result>, deadline?: number, calls?: number) => Promise<Result>;
 
-interface Call {
-  readonly address: Address;
-  readonly record: Buffer;
-  /** The record's time to live in milliseconds, as decimal digits. */
-  readonly lifetime: string;
-  readonly resolve: (reply: BatchReply) => void;
-  readonly reject: (error: unknown) => void;
+/** A claim has revision 0. A swap must keep its record's token, and applies only on top of the revision before it. */
+export interface Call {
+  readonly address: Address & envelope.Identity;
+  readonly content: Content;
+  readonly revision: number;
+  /** Exactly one of these two is called. */
+  readonly onReply: (reply: BatchReply, deadline: number) => void;
+  readonly onError: (error: unknown) => void;
 }
 
 export class Batcher {
   readonly #submit: Submit;
+  readonly #timeout: number;
   #batch: { readonly claims: Call[]; readonly swaps: Call[] } | undefined;
 
-  constructor(submit: Submit) {
+  constructor(submit: Submit, timeout: number) {
     this.#submit = submit;
+    this.#timeout = timeout;
   }
 
-  /** A swap must keep its record's token. */
-  add(
-    kind: 'claims' | 'swaps',
-    address: Address,
-    record: Buffer,
-    lifetime: number,
-    deadline: number,
-  ): Promise<BatchReply> {
-    return new Promise((resolve, reject) => {
-      const batch = this.#batch ?? { claims: [], swaps: [] };
-      if (!this.#batch) {
-        setImmediate(() => {
-          if (this.#batch === batch) this.#batch = undefined;
-          this.#send(batch.claims, batch.swaps, deadline);
-        });
-      }
-      batch[kind].push({ address, record, lifetime: String(lifetime), resolve, reject });
-      this.#batch = batch.claims.length + batch.swaps.length < MAX_CALLS ? batch : undefined;
+  add(call: Call): void {
+    const { claims, swaps } = this.#batch ?? this.#open();
+    (call.revision === 0 ? claims : swaps).push(call);
+    if (claims.length + swaps.length === MAX_CALLS) this.#batch = undefined;
+  }
+
+  #open(): { readonly claims: Call[]; readonly swaps: Call[] } {
+    const batch = { claims: [], swaps: [] };
+    const deadline = performance.now() + this.#timeout;
+    setImmediate(() => {
+      if (this.#batch === batch) this.#batch = undefined;
+      this.#send(batch.claims, batch.swaps, deadline);
     });
+    this.#batch = batch;
+    return batch;
   }
 
   #send(claims: Call[], swaps: Call[], deadline: number): void {
     const calls = [...claims, ...swaps];
     const work: Work<void> = async (server) => {
       if (!server.finding.takesBatches || server.refusal) return;
-      const keys = calls.map(({ address }) => firstName(address));
-      for (const [i, { address }] of claims.entries()) keys.push(`${keys[i]}:${address.caller}`, `${keys[i]}+`);
-      const replies = unpack(await server.run(BATCH, keys, [claims.length, pack(calls)], deadline, true));
+      const keys = keysOf(calls, claims.length);
+      const replies = unpack(await server.run(BATCH, keys, [claims.length, ...pack(calls)], deadline, true));
       // A replay does not wait for the replicas.
       const confirmed = replies.includes(WROTE) ? server.replication?.confirm(deadline) : undefined;
-      for (const [i, { resolve, reject }] of calls.splice(0).entries()) {
-        if (confirmed && replies[i] === WROTE) confirmed.then(() => resolve(WROTE), reject);
-        else resolve(replies[i]!);
-      }
-      await confirmed;
+      deliver(calls.splice(0), replies, confirmed, deadline);
+      if (confirmed) await confirmed;
     };
-    // Settles the calls that got no reply.
-    const leave = (settle: (call: Call) => void): void => calls.forEach(settle);
+    // `calls` now holds only those that got no reply.
     this.#submit(firstName(calls[0]!.address), work, deadline, calls.length).then(
-      () => leave((call) => call.resolve(0)),
-      (error) => leave((call) => call.reject(error)),
+      () => {
+        for (const call of calls) call.onReply(0, deadline);
+      },
+      (error) => {
+        for (const call of calls) call.onError(error);
+      },
     );
   }
 }
 
-/** Each argument costs time in ioredis, so the records share one. Each lifetime and each record follows its length. */
-function pack(calls: readonly Call[]): Buffer {
-  const packed = Buffer.allocUnsafe(
-    calls.reduce((sum, call) => sum + 3 + call.lifetime.length + call.record.length, 0),
-  );
+function keysOf(calls: readonly Call[], claims: number): string[] {
+  const keys = [];
+  for (const { address } of calls) keys.push(firstName(address));
+  for (let i = 0; i < claims; i++) keys.push(`${keys[i]}:${calls[i]!.address.caller}`, `${keys[i]}+`);
+  return keys;
+}
+
+/**
+ * Each argument costs time in ioredis, so the calls share the first one. A call is three strings, each after its length:
+ * the lifetime in decimal digits, the new record unless it is an argument of its own, and for a swap the bytes that the
+ * stored record must start with.
+ */
+function pack(calls: readonly Call[]): Buffer[] {
+  let size = 0;
+  for (const { address, content } of calls) size += envelope.recordBytes(address, content) + MOST_OVERHEAD_BYTES;
+  // The packed calls grow from the start of this buffer, and the larger records from its end.
+  const bytes = Buffer.allocUnsafe(size);
+  const args = [bytes];
   let at = 0;
-  for (const { lifetime, record } of calls) {
-    packed[at++] = lifetime.length;
-    for (let digit = 0; digit < lifetime.length; digit++) packed[at++] = lifetime.charCodeAt(digit);
-    at = packed.writeUInt16BE(record.length, at);
-    packed.set(record, at);
-    at += record.length;
+  for (const { address, content, revision } of calls) {
+    const lifetime = `${envelope.lifetimeOf(content)}`;
+    bytes[at++] = lifetime.length;
+    for (let digit = 0; digit < lifetime.length; digit++) bytes[at++] = lifetime.charCodeAt(digit);
+
+    const length = envelope.recordBytes(address, content);
+    const isPacked = length < PACKED_BYTES;
+    at = bytes.writeUInt16BE(isPacked ? length : 0, at);
+    const start = isPacked ? at : size - length;
+    envelope.writeRecord(bytes, start, address, content, revision);
+    if (isPacked) at += length;
+    else {
+      args.push(bytes.subarray(start, size));
+      size = start;
+    }
+
+    const expected = revision === 0 ? 0 : envelope.contentAt(address) + envelope.TTL_AT;
+    bytes[at++] = expected;
+    if (expected === 0) continue;
+    bytes.copyWithin(at, start, start + expected);
+    at = bytes.writeUInt32BE(revision - 1, at + expected - 4);
   }
-  return packed;
+  args[0] = bytes.subarray(0, at);
+  return args;
 }
 
 function unpack(flat: readonly (Buffer | number)[]): BatchReply[] {
@@ -149,4 +181,12 @@ function unpack(flat: readonly (Buffer | number)[]): BatchReply[] {
     else replies.push([first, flat[at++] as number, (flat[at++] as number) || undefined]);
   }
   return replies;
+}
+
+function deliver(calls: Call[], replies: BatchReply[], confirmed: Promise<void> | undefined, deadline: number): void {
+  for (let i = 0; i < calls.length; i++) {
+    const call = calls[i]!;
+    if (confirmed && replies[i] === WROTE) confirmed.then(() => call.onReply(WROTE, deadline), call.onError);
+    else call.onReply(replies[i]!, deadline);
+  }
 }

@@ -23,20 +23,33 @@ export const LONGEST_HEAD_BYTES: number = GROUP_AT + CALLER_BYTES + VALUE_AT;
 
 export type Identity = Pick<NewRecord, 'caller' | 'fingerprint' | 'group'>;
 
+/** Where a record's content starts. */
+export function contentAt(identity: Identity): number {
+  return GROUP_AT + Math.ceil(storedGroup(identity).length / 2);
+}
+
+export function recordBytes(identity: Identity, { value }: Content): number {
+  return contentAt(identity) + VALUE_AT + value.length;
+}
+
 export function encodeRecord(identity: Identity, content: Content, revision: number): Buffer {
-  const group = storedGroup(identity);
-  const at = GROUP_AT + Math.ceil(group.length / 2);
-  const record = Buffer.allocUnsafe(at + VALUE_AT + content.value.length);
-  record[0] = FORMAT;
-  record[1] = MARK;
-  // Hex is written in pairs, so the last 0 pads an odd group and is otherwise dropped.
-  record.write(`${identity.caller}${identity.fingerprint}00${group}0`, CALLER_AT, 'hex');
-  record[GROUP_DIGITS_AT] = group.length;
-  record.write(content.token, at, 'base64url');
-  record.writeUInt32BE(revision, at + REVISION_AT);
-  record.writeUIntBE(Math.ceil(content.ttlMs), at + TTL_AT, VALUE_AT - TTL_AT);
-  record.set(content.value, at + VALUE_AT);
+  const record = Buffer.allocUnsafe(recordBytes(identity, content));
+  writeRecord(record, 0, identity, content, revision);
   return record;
+}
+
+export function writeRecord(to: Buffer, start: number, identity: Identity, content: Content, revision: number): void {
+  const group = storedGroup(identity);
+  const at = start + contentAt(identity);
+  to[start] = FORMAT;
+  to[start + 1] = MARK;
+  // Hex is written in pairs, so the last 0 pads an odd group and is otherwise dropped.
+  to.write(`${identity.caller}${identity.fingerprint}00${group}0`, start + CALLER_AT, 'hex');
+  to[start + GROUP_DIGITS_AT] = group.length;
+  to.write(content.token, at, 'base64url');
+  to.writeUInt32BE(revision, at + REVISION_AT);
+  to.writeUIntBE(Math.ceil(content.ttlMs), at + TTL_AT, VALUE_AT - TTL_AT);
+  to.set(content.value, at + VALUE_AT);
 }
 
 export function lifetimeOf({ leaseMs, ttlMs }: Content): number {

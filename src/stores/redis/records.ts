@@ -11,9 +11,17 @@ import {
   type Permit,
   TOMBSTONE_MS,
 } from '../../core/ports/store.js';
-import { Batcher, type Submit } from './batch.js';
+import { Batcher, type BatchReply, type Submit } from './batch.js';
 import type { Argument } from './connection.js';
-import { decodeEntry, decodeGroup, encodeRecord, type Found, LONGEST_HEAD_BYTES, lifetimeOf } from './envelope.js';
+import {
+  decodeEntry,
+  decodeGroup,
+  encodeRecord,
+  type Found,
+  LONGEST_HEAD_BYTES,
+  lifetimeOf,
+  recordBytes,
+} from './envelope.js';
 import { unavailable } from './failures.js';
 import { LUA_BYTES, MARKER_GROUP_AT, type Script } from './lua.js';
 import { firstName, namesOf } from './names.js';
@@ -120,29 +128,19 @@ class Steps {
 
 export class Records {
   readonly #submit: Submit;
-  readonly #timeout: number;
   readonly #batcher: Batcher;
 
   constructor(submit: Submit, timeout: number) {
     this.#submit = submit;
-    this.#timeout = timeout;
-    this.#batcher = new Batcher(submit);
+    this.#batcher = new Batcher(submit, timeout);
   }
 
-  async claim(record: NewRecord, despite?: string): Promise<ClaimReply> {
-    const deadline = performance.now() + this.#timeout;
-    const bytes = encodeRecord(record, record, 0);
-    const lifetime = lifetimeOf(record);
-    if (despite === undefined && bytes.length < LUA_BYTES) {
-      const reply = await this.#batcher.add('claims', record, bytes, lifetime, deadline);
-      if (reply === WROTE) return CLAIMED;
-      if (typeof reply !== 'number') {
-        if (reply[2] === undefined) return { kind: 'exists', entry: decodeEntry(reply, record) };
-        const hit = await this.#alone(record, async (steps) => (await steps.exists(reply)) ?? null, deadline);
-        if (hit) return hit;
-      }
-    }
-    return this.#alone(record, (steps) => steps.claim(bytes, lifetime, despite ?? ''), deadline);
+  claim(record: NewRecord, despite?: string): Promise<ClaimReply> {
+    if (despite !== undefined || recordBytes(record, record) >= LUA_BYTES) return this.#claimAlone(record, despite);
+    return new Promise((resolve, onError) => {
+      const onReply = (reply: BatchReply, by: number): void => resolve(this.#afterBatch(record, reply, by));
+      this.#batcher.add({ address: record, content: record, revision: 0, onReply, onError });
+    });
   }
 
   holders(address: Address & Pick<NewRecord, 'fingerprint'>): Promise<readonly Holder[]> {
@@ -150,14 +148,13 @@ export class Records {
     return this.#alone(address, async (steps) => steps.holders(await steps.read(scripts.HOLDERS, [fingerprint])));
   }
 
-  async swap(permit: Permit, content: Content): Promise<boolean> {
-    const deadline = performance.now() + this.#timeout;
-    const { caller, fingerprint = UNKNOWN_FINGERPRINT, group = caller } = permit;
-    const bytes = encodeRecord({ caller, fingerprint, group }, content, permit.revision);
-    const lifetime = lifetimeOf(content);
-    const fitsBatch = permit.fingerprint !== undefined && permit.token === content.token && bytes.length < LUA_BYTES;
-    if (fitsBatch && (await this.#batcher.add('swaps', permit, bytes, lifetime, deadline)) === WROTE) return true;
-    return this.#alone(permit, (steps) => steps.swap([tokenOf(permit), permit.revision], bytes, lifetime), deadline);
+  swap(permit: Permit, content: Content): Promise<boolean> {
+    if (!fitsBatch(permit, content)) return this.#swapAlone(permit, content);
+    return new Promise((resolve, onError) => {
+      const onReply = (reply: BatchReply, by: number): void =>
+        resolve(reply === WROTE || this.#swapAlone(permit, content, by));
+      this.#batcher.add({ address: permit, content, revision: permit.revision, onReply, onError });
+    });
   }
 
   async remove(permit: Permit): Promise<boolean> {
@@ -177,6 +174,28 @@ export class Records {
     return entry ?? undefined;
   }
 
+  #afterBatch(record: NewRecord, reply: BatchReply, by: number): ClaimReply | Promise<ClaimReply> {
+    if (typeof reply === 'number') return reply === WROTE ? CLAIMED : this.#claimAlone(record, undefined, by);
+    if (reply[2] === undefined) return { kind: 'exists', entry: decodeEntry(reply, record) };
+    return this.#alone(record, async (steps) => (await steps.exists(reply)) ?? null, by).then(
+      (hit) => hit ?? this.#claimAlone(record, undefined, by),
+    );
+  }
+
+  #claimAlone(record: NewRecord, despite = '', by?: number): Promise<ClaimReply> {
+    return this.#alone(
+      record,
+      (steps) => steps.claim(encodeRecord(record, record, 0), lifetimeOf(record), despite),
+      by,
+    );
+  }
+
+  #swapAlone(permit: Permit, content: Content, by?: number): Promise<boolean> {
+    const { caller, revision, fingerprint = UNKNOWN_FINGERPRINT, group = caller } = permit;
+    const encode = (): Buffer => encodeRecord({ caller, fingerprint, group }, content, revision);
+    return this.#alone(permit, (steps) => steps.swap([tokenOf(permit), revision], encode(), lifetimeOf(content)), by);
+  }
+
   /** Makes a call outside a batch. It repeats the work while the result is undefined, until the deadline. */
   #alone<Result>(address: Address, work: (steps: Steps) => Promise<Result | undefined>, by?: number): Promise<Result> {
     const repeat = async (server: Server, deadline: number): Promise<Result> => {
@@ -187,6 +206,12 @@ export class Records {
     };
     return this.#submit(firstName(address), repeat, by);
   }
+}
+
+function fitsBatch(permit: Permit, content: Content): permit is Required<Permit> {
+  const { fingerprint, group, token, revision } = permit;
+  if (fingerprint === undefined || group === undefined || token !== content.token || revision === 0) return false;
+  return recordBytes(permit as Required<Permit>, content) < LUA_BYTES;
 }
 
 function tokenOf({ token }: Pick<Permit, 'token'>): Buffer {

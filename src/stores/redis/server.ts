@@ -81,8 +81,7 @@ export class Server {
   ): Promise<Reply> {
     const isKnown = this.#scriptsSent.has(script);
     this.#scriptsSent.add(script);
-    const start: Argument[] = [isKnown ? script.digest : script.source, keys.length];
-    const words = start.concat(keys, args);
+    const words = [isKnown ? script.digest : script.source, keys.length, ...keys, ...args];
     try {
       return await this.connection.send<Reply>(isKnown ? 'evalsha' : 'eval', words, deadline, mayWrite);
     } catch (error) {
