@@ -15,8 +15,16 @@ import type { Tracing } from './tracing/sdk.js';
 
 const MAX_LOGGED_PATH = 512;
 const MAX_LOGGED_NAMES = 64;
+const RESOLVED = Promise.resolve();
 
 type Line = Record<string, unknown>;
+
+interface SentReply {
+  readonly report: Report;
+  readonly outcome: string;
+  readonly status: number;
+  readonly elapsedMs: number;
+}
 
 export class TelemetryListener implements Events {
   /** Set once the store, which holds the secret, is open. */
@@ -26,6 +34,7 @@ export class TelemetryListener implements Events {
   readonly #metrics: Metrics;
   readonly #log: Logger;
   readonly #isDebugging: boolean;
+  #replies: SentReply[] = [];
 
   constructor(metrics: Metrics, log: Logger, defaults: Policy) {
     this.advice = new AdviceFacts(defaults);
@@ -36,7 +45,7 @@ export class TelemetryListener implements Events {
 
   unguarded(head: RequestHead, route: string, policy: Policy, reason: UnguardedReason): void {
     const { mode } = policy;
-    this.#metrics.requests.inc({ route, outcome: 'passthrough', mode });
+    this.#metrics.requests.inc(route, 'passthrough', mode);
     // Shadow mode shows which clients send no key.
     const isNotable = mode === 'shadow' && reason === 'it has no key';
     if (!isNotable && !this.#isDebugging) return;
@@ -54,42 +63,17 @@ export class TelemetryListener implements Events {
   }
 
   keyAbsent(route: string, mode: Mode): void {
-    this.#metrics.unkeyedWrites.inc({ route, mode });
+    this.#metrics.unkeyedWrites.inc(route, mode);
   }
 
+  /**
+   * The replies that one read from the store allows are all sent first, and then measured and logged together. Between
+   * two system calls this work costs twice as much, because the processor's caches are cold.
+   */
   replied(report: Report, outcome: string, status: number): void {
-    const { route, policy, request, caller } = report;
-    const { mode } = policy;
-    const now = performance.now();
-    const elapsedMs = now - request.startedAt;
-    const credential = caller && this.credentialIdOf(caller);
-    request.head.trace?.replied(outcome, status, report.first?.span);
-    this.#measure(report, outcome, elapsedMs);
-    if (report.differs !== undefined) this.#metrics.mismatched(credential!, route, now);
-
-    const line: Line = {
-      route,
-      mode,
-      outcome,
-      idempotency_key: report.key,
-      fingerprint_prefix: report.fingerprint?.slice(0, 8),
-      status,
-      grpc_status: report.grpcStatus,
-      credential_id: credential,
-      duration_us: Math.round(elapsedMs * 1000),
-      request_id: requestIdOf(request.head.headers),
-      trace_id: traceIdOf(request.head),
-      first_request_id: report.first?.requestId || undefined,
-    };
-    const isOrdinary = outcome === 'executed' || (outcome === 'replayed' && mode === 'enforce');
-    if (!isOrdinary) Object.assign(line, explanationOf(report, outcome));
-    if (!isOrdinary || mode === 'shadow') {
-      line.credential_names = caller && this.advice.credentialNames(request.head, policy, caller);
-      line.policy = this.advice.policyIfDue(policy, now);
-    }
-    if (outcome === 'unknown' || outcome === 'unprotected') this.#log.warn(line);
-    else this.#log.info(line);
-    if (this.#isDebugging) this.#log.debug(detailsOf(report), 'how the request was read');
+    report.request.head.trace?.replied(outcome, status, report.first?.span);
+    const elapsedMs = performance.now() - report.request.startedAt;
+    if (this.#replies.push({ report, outcome, status, elapsedMs }) === 1) void RESOLVED.then(this.#recordReplies);
   }
 
   endedLate({ request, route, key, caller }: Report, ending: Ending): void {
@@ -164,16 +148,56 @@ export class TelemetryListener implements Events {
     this.#log.error({ err: error }, 'a request failed inside Oncegate');
   }
 
-  #measure(report: Report, outcome: string, elapsedMs: number): void {
+  readonly #recordReplies = (): void => {
+    const replies = this.#replies;
+    this.#replies = [];
+    try {
+      for (const reply of replies) this.#measure(reply);
+      for (const reply of replies) this.#logReply(reply);
+    } catch (error) {
+      this.failed(error);
+    }
+  };
+
+  #logReply({ report, outcome, status, elapsedMs }: SentReply): void {
+    const { route, policy, request, caller } = report;
+    const { mode } = policy;
+    const line: Line = {
+      route,
+      mode,
+      outcome,
+      idempotency_key: report.key,
+      fingerprint_prefix: report.fingerprint?.slice(0, 8),
+      status,
+      grpc_status: report.grpcStatus,
+      credential_id: caller && this.credentialIdOf(caller),
+      duration_us: Math.round(elapsedMs * 1000),
+      request_id: requestIdOf(request.head.headers),
+      trace_id: traceIdOf(request.head),
+      first_request_id: report.first?.requestId || undefined,
+    };
+    const isOrdinary = outcome === 'executed' || (outcome === 'replayed' && mode === 'enforce');
+    if (!isOrdinary) Object.assign(line, explanationOf(report, outcome));
+    if (!isOrdinary || mode === 'shadow') {
+      line.credential_names = caller && this.advice.credentialNames(request.head, policy, caller);
+      line.policy = this.advice.policyIfDue(policy, request.startedAt + elapsedMs);
+    }
+    if (outcome === 'unknown' || outcome === 'unprotected') this.#log.warn(line);
+    else this.#log.info(line);
+    if (this.#isDebugging) this.#log.debug(detailsOf(report), 'how the request was read');
+  }
+
+  #measure({ report, outcome, elapsedMs }: SentReply): void {
     const metrics = this.#metrics;
     const { route, bodyBytes, fingerprintMs, comparedVersion } = report;
     const { mode } = report.policy;
     const { upstreamMs } = report.request;
-    metrics.requests.inc({ route, outcome, mode });
+    metrics.requests.inc(route, outcome, mode);
     metrics.requestSeconds.observe(elapsedMs / 1000);
     if (bodyBytes !== undefined) metrics.bodyBytes.observe({ route }, bodyBytes);
     if (fingerprintMs !== undefined) metrics.fingerprintMicroseconds.observe({ route }, fingerprintMs * 1000);
     if (comparedVersion !== undefined) metrics.compared(comparedVersion, report.differs === undefined);
+    if (report.differs !== undefined) metrics.mismatched(this.credentialIdOf(report.caller!), route, performance.now());
     if (upstreamMs === undefined) return;
     metrics.upstreamSeconds.observe(upstreamMs / 1000);
     if (mode === 'enforce') metrics.addedSeconds.observe((elapsedMs - upstreamMs) / 1000);

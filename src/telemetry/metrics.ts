@@ -2,6 +2,7 @@
 // Labels come from the configuration or a fixed list, or are capped here.
 import { LRUCache } from 'lru-cache';
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client';
+import { BusyCounter } from './busy-counter.js';
 
 const SECONDS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60];
 const MICROSECONDS = [10, 25, 50, 100, 250, 500, 1000, 2000, 5000, 20_000, 100_000];
@@ -23,8 +24,13 @@ interface MismatchSeries {
 export class Metrics {
   readonly registry: Registry = new Registry();
 
-  readonly requests = this.counter('idempotency_requests_total', 'Requests, by outcome.', ['route', 'outcome', 'mode']);
-  readonly unkeyedWrites = this.counter(
+  readonly requests = new BusyCounter(this.registry, 'idempotency_requests_total', 'Requests, by outcome.', [
+    'route',
+    'outcome',
+    'mode',
+  ]);
+  readonly unkeyedWrites = new BusyCounter(
+    this.registry,
     'idempotency_unkeyed_writes_total',
     'Requests with a guarded method and no key.',
     ['route', 'mode'],
@@ -59,7 +65,8 @@ export class Metrics {
     'credential_id',
     'route',
   ]);
-  readonly #comparisons = this.counter(
+  readonly #comparisons = new BusyCounter(
+    this.registry,
     'idempotency_fingerprint_comparisons_total',
     "Requests compared with a record, by the record's fingerprint version.",
     ['idempotency_fingerprint_version', 'result'],
@@ -117,7 +124,7 @@ export class Metrics {
   compared(version: string, isMatch: boolean): void {
     if (this.#versions.size < MAX_VERSIONS) this.#versions.add(version);
     const label = this.#versions.has(version) ? version : 'other';
-    this.#comparisons.inc({ idempotency_fingerprint_version: label, result: isMatch ? 'match' : 'mismatch' });
+    this.#comparisons.inc(label, isMatch ? 'match' : 'mismatch');
   }
 
   mismatched(credential: string, route: string, now: number): void {
