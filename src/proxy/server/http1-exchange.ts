@@ -132,8 +132,7 @@ export class Http1Exchange extends Exchange {
     // An idle connection still refers to its last exchange, so the body is freed here.
     this.arrivedBody = undefined;
     if (trailers) this.res.addTrailers(pairsOf(trailers));
-    // Node joins text to the head, which costs less than writing a small buffer beside it.
-    if (lastChunk && lastChunk.length <= SMALL_BODY) this.res.end(lastChunk.toString('latin1'), 'latin1');
+    if (lastChunk && !trailers && lastChunk.length <= SMALL_BODY) this.#endSmall(lastChunk);
     else this.res.end(lastChunk);
     if (!this.req.complete) this.#discardBody();
   }
@@ -155,6 +154,15 @@ export class Http1Exchange extends Exchange {
     const endsByClose = this.req.httpVersionMinor === 0 && this.peer.scheme === 'http';
     if (endsByClose && !socket.destroyed) socket.resetAndDestroy();
     else socket.destroy();
+  }
+
+  /** Node joins text to the head. Given the text, `end` would add an empty piece, and need a costlier kind of write. */
+  #endSmall(body: Buffer): void {
+    const { socket } = this.req;
+    socket.cork();
+    this.res.write(body.toString('latin1'), 'latin1');
+    socket.uncork();
+    this.res.end();
   }
 
   #mayChunk(status: number): boolean {
