@@ -159,34 +159,51 @@ export class Member {
     if (this.isLost) throw new StoreError('unavailable', `the store is refused: ${LOSS_REASON}`, false);
   }
 
-  async #claim(record: NewRecord, despite: string | undefined): Promise<ClaimReply> {
+  #claim(record: NewRecord, despite: string | undefined): Promise<ClaimReply> {
+    if (this.#hasJoined && !this.isLost) return this.#claimNow(record, despite);
+    return this.#requireUsableFor(record).then(() => this.#claimNow(record, despite));
+  }
+
+  async #requireUsableFor(record: NewRecord): Promise<void> {
     if (!this.#hasJoined) await this.join();
     // During a loss, only a key with no record is refused here. A key that has a record still gets its replay.
     if (this.isLost && (await this.#inner.holders({ ...record, caller: NO_CALLER })).length === 0)
       await this.#requireTrust();
-    const sentAt = performance.now();
-    const reply = await this.#inner.claim(record, despite);
-    if (reply.kind !== 'claimed') return reply;
-    if (!this.#isTrusted) {
-      await this.#requireTrust().catch(async ({ message }: Error) => {
-        const isRemoved = await this.#inner.remove({ ...record, revision: 1 }).catch(() => false);
-        throw new StoreError('unavailable', message, !isRemoved);
-      });
-    }
-    this.#witness.wrote(record, 0, record, sentAt);
-    return reply;
   }
 
-  async #swap(permit: Permit, content: Content): Promise<boolean> {
+  #claimNow(record: NewRecord, despite: string | undefined): Promise<ClaimReply> {
+    const sentAt = performance.now();
+    return this.#inner.claim(record, despite).then((reply) => {
+      if (reply.kind !== 'claimed') return reply;
+      if (!this.#isTrusted) return this.#keepIfTrusted(record, sentAt).then(() => reply);
+      this.#witness.wrote(record, 0, record, sentAt);
+      return reply;
+    });
+  }
+
+  async #keepIfTrusted(record: NewRecord, sentAt: number): Promise<void> {
+    await this.#requireTrust().catch(async ({ message }: Error) => {
+      const isRemoved = await this.#inner.remove({ ...record, revision: 1 }).catch(() => false);
+      throw new StoreError('unavailable', message, !isRemoved);
+    });
+    this.#witness.wrote(record, 0, record, sentAt);
+  }
+
+  #swap(permit: Permit, content: Content): Promise<boolean> {
     // A swap to a new token takes the record over, and its request may then run again. So it needs a trusted store.
-    if (permit.token !== content.token && !this.#isTrusted) await this.#requireTrust();
+    if (permit.token === content.token || this.#isTrusted) return this.#swapNow(permit, content);
+    return this.#requireTrust().then(() => this.#swapNow(permit, content));
+  }
+
+  #swapNow(permit: Permit, content: Content): Promise<boolean> {
     const sentAt = performance.now();
     // The new content may expire sooner than the old.
     this.#witness.forget(permit, sentAt + content.leaseMs + shortestKeptMs(content));
-    const isApplied = await this.#inner.swap(permit, content);
-    // Until a new connection is checked, its writes must not replace the evidence from before it.
-    if (isApplied && this.#isTrusted) this.#witness.wrote(permit, permit.revision, content, sentAt);
-    return isApplied;
+    return this.#inner.swap(permit, content).then((isApplied) => {
+      // Until a new connection is checked, its writes must not replace the evidence from before it.
+      if (isApplied && this.#isTrusted) this.#witness.wrote(permit, permit.revision, content, sentAt);
+      return isApplied;
+    });
   }
 
   async #health(): Promise<Health> {

@@ -108,7 +108,7 @@ t.test('shares take turns in a queue, and a full queue drops from the longest li
 });
 
 t.test("a stranger's network is what a trusted proxy saw, and a whole /64", async (t) => {
-  const head = { headers: { 'x-forwarded-for': 'invented, 203.0.113.9' } };
+  const head = { headers: { 'x-forwarded-for': 'invented, 203.0.113.9' }, rawHeaders: [] };
   t.equal(new Sender(head, { address: '10.0.0.1', isTrusted: true }).network, '203.0.113.9');
   t.equal(new Sender(head, { address: '198.51.100.1', isTrusted: false }).network, '198.51.100.1');
   t.equal(networkOf('203.0.113.9:4711'), '203.0.113.9');

@@ -55,7 +55,7 @@ export function createAutoCaller(
     const counted = withoutNominated(sent, headers.connection);
     // A header holds no line break, so this text is unambiguous.
     const text = counted.join('\n');
-    let caller = callers.get(text);
+    let caller = callers.peek(text);
     if (!caller) {
       caller = callerOf(counted, sort, setting.cookies);
       callers.set(text, caller);

@@ -22,7 +22,7 @@ export class CredentialIds {
   }
 
   of(callerId: string): string {
-    let id = this.#ids.get(callerId);
+    let id = this.#ids.peek(callerId);
     if (id === undefined) {
       id = createHmac('sha256', this.#secret).update(callerId).digest('hex').slice(0, 12);
       this.#ids.set(callerId, id);

@@ -7,7 +7,7 @@ import type { Budget } from '../limits/budget.js';
 import type { Lookups } from '../lookup/lookups.js';
 import type { Events } from '../ports/events.js';
 import { type Entry, type NewRecord, type Permit, type Store, StoreError } from '../ports/store.js';
-import { decodeRecord, encodePending, encodeResult, type Facts } from '../record/format.js';
+import { decodeRecord, encodePending, encodeResult, type Facts, type Result } from '../record/format.js';
 import type { Sealer } from '../record/sealing.js';
 import type { Settlement } from '../record/state.js';
 import type { UnknownIndex } from '../repair/unknown-index.js';
@@ -60,10 +60,11 @@ export class Claim {
   readonly sendBy: number;
   /** The record was unknown, and this claim took it over. */
   isRerun = false;
+  /** The claim was settled as unknown. */
+  isUnknown = false;
   readonly #claims: OpenClaims;
   readonly #completedTtlMs: number;
   #record: NewRecord;
-  #isUnknown = false;
   #link: Link<Claim> | undefined;
   #revision = 0;
   /** When to renew the lease or repeat the last write. */
@@ -72,7 +73,7 @@ export class Claim {
   #expiresAt: number;
   #lastWrite: Buffer | 'remove' | 'take_back' | undefined;
   /** What to write if the response cannot be stored, and the revision of the first try to store it. */
-  #withoutResponse: { readonly settlement: Settlement; readonly revision: number } | undefined;
+  #withoutResponse: (Result & { readonly revision: number }) | undefined;
   /**
    * Set when the response is given up. Later writes use this revision, so they cannot replace an earlier write that
    * seemed to fail but succeeded.
@@ -128,13 +129,9 @@ export class Claim {
   settle(settlement: Settlement): Promise<void> {
     // A claim that the store never confirmed may yet arrive, and a removal would not stop it.
     if (settlement.state === 'removed') return this.#begin(this.#link ? 'remove' : 'take_back');
-    this.#isUnknown = settlement.state === 'unknown';
-    if (settlement.response) {
-      this.#withoutResponse = {
-        settlement: { ...settlement, response: undefined },
-        revision: this.#revision + 1,
-      };
-    }
+    this.isUnknown = settlement.state === 'unknown';
+    const { state, response } = settlement;
+    if (response) this.#withoutResponse = { state, status: response.status, revision: this.#revision + 1 };
     return this.#begin(encodeResult(this.#record, settlement, this.#claims.services.sealer));
   }
 
@@ -178,7 +175,7 @@ export class Claim {
     const { store, events, unknowns } = this.#claims.services;
     const write = this.#lastWrite!;
     const { token, key } = this.#record;
-    const ttlMs = this.#isUnknown ? this.#record.ttlMs : this.#completedTtlMs;
+    const ttlMs = this.isUnknown ? this.#record.ttlMs : this.#completedTtlMs;
     const startedAt = performance.now();
     try {
       if (write === 'take_back') await store.takeBack(this.#record);
@@ -190,7 +187,7 @@ export class Claim {
         events.recordTaken(key);
       }
       events.storeCalled(performance.now() - startedAt);
-      if (this.#isUnknown) await unknowns.put(this.#record, decodeRecord(this.#record.value).facts, Date.now(), ttlMs);
+      if (this.isUnknown) await unknowns.put(this.#record, decodeRecord(this.#record.value).facts, Date.now(), ttlMs);
       this.#close();
     } catch (error) {
       await this.#onFailure(error as Error);
@@ -212,7 +209,7 @@ export class Claim {
       events.responseGivenUp(key, error.message);
       this.#withoutResponse = undefined;
       this.#lastRevision = smaller.revision;
-      await this.settle(smaller.settlement);
+      await this.settle(smaller);
     } else {
       this.#dueAt = performance.now() + Math.min(this.#failures * TICK_MS, MAX_RETRY_DELAY_MS);
     }

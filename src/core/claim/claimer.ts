@@ -7,15 +7,15 @@ import { inProgress, outcomeUnknown, Problem } from '../message/problems.js';
 import { namesAttempt } from '../policy/lookup-url.js';
 import { pathOf } from '../policy/router.js';
 import type { Ending, Replay } from '../ports/request.js';
-import { type Entry, type LargeRecord, type NewRecord, StoreError } from '../ports/store.js';
+import { type ClaimReply, type Entry, type NewRecord, StoreError } from '../ports/store.js';
 import { decodeRecord, encodePending, type Facts, type StoredRecord } from '../record/format.js';
-import { settlementOf, stateOf } from '../record/state.js';
+import { settlementOf, stateOf, type Verdict } from '../record/state.js';
 import { newToken } from '../record/token.js';
 import { unknownForMs } from '../repair/unknown-index.js';
 import { Claim, LEASE_MARGIN_MS, type OpenClaims } from './claim.js';
 import { type Claimant, factsOf, fingerprintUnder } from './claimant.js';
 import { findFormer, findUnderJoinedKey } from './former.js';
-import { type ClaimResult, claimKey, KeyInUse } from './holders.js';
+import { type ClaimResult, claimHeldKey, KeyInUse } from './holders.js';
 import { Redirects } from './redirects.js';
 import { MAYBE_OTHER_HEADERS, refusalByForeign, replyFor, rulesOf, verdictOn } from './verdict.js';
 import { Waiting } from './waiting.js';
@@ -64,32 +64,40 @@ export class Claimer {
   }
 
   claim(claimant: Claimant): Promise<Decision> {
-    const { request, route, key } = claimant;
     if (claimant.caller.hasOverlookedCookie) this.#claims.services.overlooked.seen();
-    const decide = (): Promise<Decision> =>
-      route.policy.wait === 0 ? this.#tryOnce(claimant, false) : this.#waiting.decide(claimant);
-    return request.beforeClaim?.(key)?.then(decide) ?? decide();
+    const turn = claimant.request.beforeClaim?.(claimant.key);
+    return turn ? turn.then(() => this.#decide(claimant)) : this.#decide(claimant);
   }
 
-  /** Stores the attempt's result in its record. Resolves to the record's state after the first try. */
-  async settle(claimant: Claimant, { claim, attemptId = '' }: Execution, ending: Ending): Promise<string | undefined> {
+  /** Stores the attempt's result in its record. Resolves after the first try. */
+  settle(claimant: Claimant, execution: Execution, ending: Ending): Promise<void> | undefined {
+    const { claim } = execution;
     if (!claim) return undefined;
     const { route, room } = claimant;
     const { quota } = room.limits;
+    const { trace } = claimant.request.head;
     const kept = quota.keptOf(ending, room.sender);
     const settlement = settlementOf(kept, route.policy, claim.isRerun);
-    const { trace } = claimant.request.head;
     trace?.began('settle');
-    await claim.settle(settlement);
-    trace?.ended('settle', claim.hasFailed ? undefined : { kind: settlement.state });
+    const written = claim.settle(settlement);
     if (settlement.state !== 'removed') quota.noteStored(room.sender, kept, route.policy.ttl);
-    if (ending.kind !== 'responded') return settlement.state;
-    if (settlement.state === 'removed') await this.#redirects.keep(claimant, ending);
+    if (settlement.state !== 'removed' && !trace && !looksUp(claimant)) return written;
+    return written.then(() => this.#afterSettling(claimant, execution, ending, settlement.state));
+  }
+
+  async #afterSettling(claimant: Claimant, execution: Execution, ending: Ending, state: string): Promise<void> {
+    const { claim, attemptId = '' } = execution;
+    claimant.request.head.trace?.ended('settle', claim!.hasFailed ? undefined : { kind: state });
+    if (ending.kind !== 'responded') return;
+    if (state === 'removed') await this.#redirects.keep(claimant, ending);
     // A failed gRPC call also has the status 200. Only a call without an `effect` is known to have succeeded.
-    const hasSucceeded = settlement.state === 'completed' && ending.status < 300 && ending.effect === undefined;
+    const hasSucceeded = state === 'completed' && ending.status < 300 && ending.effect === undefined;
     if (hasSucceeded && looksUp(claimant))
-      this.#claims.services.lookups.check(route, () => subjectOf(claimant, attemptId));
-    return settlement.state;
+      this.#claims.services.lookups.check(claimant.route, () => subjectOf(claimant, attemptId));
+  }
+
+  #decide(claimant: Claimant): Promise<Decision> {
+    return claimant.route.policy.wait === 0 ? this.#tryOnce(claimant, false) : this.#waiting.decide(claimant);
   }
 
   /**
@@ -100,11 +108,22 @@ export class Claimer {
     const { policy } = claimant.route;
     const facts = factsOf(claimant, looksUp(claimant) && namesAttempt(policy.lookup) ? randomUUID() : '');
     const record = this.#newRecord(claimant, facts);
-    const claim = new Claim(this.#claims, record, performance.now(), facts.ttl);
-    let found: ClaimResult | Problem | undefined;
+    const askedAt = performance.now();
+    const claim = new Claim(this.#claims, record, askedAt, facts.ttl);
+    /** Undefined if a record was there and has gone meanwhile. */
+    let found: ClaimResult | Problem | undefined = entry && { kind: 'exists', entry };
     try {
       claimant.found = undefined;
-      found = entry ? { kind: 'exists', entry } : await this.#ask(record, claimant);
+      if (!found) {
+        claimant.request.head.trace?.began('claim');
+        try {
+          const reply = await this.#ask(record, claimant);
+          found = reply.kind === 'held' || reply.kind === 'large' ? await this.#askOn(reply, record, claimant) : reply;
+        } finally {
+          this.#claims.services.events.storeCalled(performance.now() - askedAt);
+          claimant.request.head.trace?.ended('claim', found);
+        }
+      }
       if (found?.kind === 'problem') return found;
       if (found?.kind === 'foreign') return refusalByForeign(found.entry, claimant);
       if (found?.kind === 'claimed') {
@@ -112,8 +131,8 @@ export class Claimer {
         return this.#execution(isShared ? 'shared_key' : 'executed', claim.hold(), facts);
       }
       claimant.found = found?.entry;
-      const decision = found && (await this.#onOwnRecord(found.entry, claimant, claim, facts));
-      return decision ?? (await this.#tryOnce(claimant, true));
+      const decision = found && this.#onOwnRecord(found.entry, claimant, claim, facts);
+      return (decision instanceof Promise ? await decision : decision) ?? (await this.#tryOnce(claimant, true));
     } catch (error) {
       if (error instanceof StoreError) return this.#onStoreError(error, claim, facts, claimant, isKeyInUse || !!found);
       if (!found || claim.isRerun) claim.takeBack();
@@ -121,28 +140,42 @@ export class Claimer {
     }
   }
 
-  /** Undefined if a record was there and has gone meanwhile. */
-  async #ask(record: NewRecord, claimant: Claimant): Promise<ClaimResult | Problem | undefined> {
-    const { store, events, sealer } = this.#claims.services;
-    const { trace } = claimant.request.head;
-    const askedAt = performance.now();
-    let reply: ClaimResult | LargeRecord | undefined;
-    trace?.began('claim');
-    try {
-      const joined = findUnderJoinedKey(store, sealer, record, claimant);
-      reply = (joined && (await joined)) ?? (await claimKey(store, record, (own) => findFormer(store, own, claimant)));
-      return reply.kind === 'large' ? await this.#readLarge(record, reply.bytes, claimant) : reply;
-    } finally {
-      events.storeCalled(performance.now() - askedAt);
-      trace?.ended('claim', reply);
-    }
+  #ask(record: NewRecord, claimant: Claimant): Promise<ClaimReply | ClaimResult> {
+    const { store, sealer } = this.#claims.services;
+    const joined = findUnderJoinedKey(store, sealer, record, claimant);
+    return joined?.then(async (found) => found ?? (await store.claim(record))) ?? store.claim(record);
+  }
+
+  /** Makes the further calls that the store's first reply needs. */
+  async #askOn(first: ClaimReply, record: NewRecord, claimant: Claimant): Promise<ClaimResult | Problem | undefined> {
+    const { store } = this.#claims.services;
+    const reply =
+      first.kind === 'held'
+        ? await claimHeldKey(store, record, first, (own) => findFormer(store, own, claimant))
+        : first;
+    return reply.kind === 'large' ? await this.#readLarge(record, reply.bytes, claimant) : reply;
   }
 
   /** Undefined if the record has changed, and must be read again. */
-  async #onOwnRecord(entry: Entry, claimant: Claimant, claim: Claim, facts: Facts): Promise<Decision | undefined> {
-    const { sealer } = this.#claims.services;
-    const { route } = claimant;
+  #onOwnRecord(entry: Entry, claimant: Claimant, claim: Claim, facts: Facts): Decision | Promise<Decision | undefined> {
     const record = decodeRecord(entry.value);
+    const isPlainReplay =
+      record.state === 'completed' &&
+      record.facts.rules === claimant.route.rules.text &&
+      verdictOn(entry, record, claimant) === 'replay';
+    return isPlainReplay
+      ? this.#replyFor('replay', entry, record, claimant)
+      : this.#onOtherRecord(entry, record, claimant, claim, facts);
+  }
+
+  async #onOtherRecord(
+    entry: Entry,
+    record: StoredRecord,
+    claimant: Claimant,
+    claim: Claim,
+    facts: Facts,
+  ): Promise<Decision | undefined> {
+    const { route } = claimant;
     if (record.facts.rules !== route.rules.text) {
       const other = await fingerprintUnder(rulesOf(record.facts), claimant);
       if (other instanceof Problem) return other;
@@ -173,8 +206,7 @@ export class Claimer {
       });
       return isOurs ? this.#execution('executed', claim, facts) : inProgress(0);
     }
-    const reply = replyFor(verdict, entry, record, claimant, sealer);
-    return reply.kind === 'replay' ? this.#withRoom(reply, claimant) : reply;
+    return this.#replyFor(verdict, entry, record, claimant);
   }
 
   async #lookUp(entry: Entry, record: StoredRecord, claimant: Claimant): Promise<LookupResult> {
@@ -202,11 +234,13 @@ export class Claimer {
     };
   }
 
-  #withRoom(replay: Replay, { room: { budget } }: Claimant): Decision {
-    const size = replay.response.body.length;
-    if (size <= SMALL_REPLAY) return replay;
+  #replyFor(verdict: Exclude<Verdict, 'run_again'>, entry: Entry, record: StoredRecord, claimant: Claimant): Decision {
+    const reply = replyFor(verdict, entry, record, claimant, this.#claims.services.sealer);
+    if (reply.kind !== 'replay' || reply.response.body.length <= SMALL_REPLAY) return reply;
+    const { budget } = claimant.room;
+    const size = reply.response.body.length;
     return budget.take(size, 'request', size)
-      ? { ...replay, onFlushed: () => budget.give(size) }
+      ? { ...reply, onFlushed: () => budget.give(size) }
       : TOO_MANY_LARGE_RESPONSES;
   }
 

@@ -46,14 +46,27 @@ export function blockerAmong(holders: readonly Holder[], record: NewRecord): Cla
   return blocker && { kind: 'foreign', entry: blocker.value && !another ? blocker : undefined };
 }
 
-/** `findFormer` finds what release 0.1.0 may have recorded of this request. Rejects only with a StoreError. */
+/** Finds what release 0.1.0 may have recorded of this request. */
+type FindFormer = (record: NewRecord) => Promise<ClaimResult | undefined>;
+
+/** Rejects only with a StoreError. */
 export async function claimKey(
   store: Store,
   record: NewRecord,
-  findFormer?: (record: NewRecord) => Promise<ClaimResult | undefined>,
+  findFormer?: FindFormer,
 ): Promise<ClaimResult | LargeRecord> {
-  let reply = await store.claim(record);
-  if (reply.kind !== 'held') return reply;
+  const reply = await store.claim(record);
+  return reply.kind === 'held' ? await claimHeldKey(store, record, reply, findFormer) : reply;
+}
+
+/** Goes on after the store has replied that other callers hold the key. Rejects only with a StoreError. */
+export async function claimHeldKey(
+  store: Store,
+  record: NewRecord,
+  held: ClaimReply,
+  findFormer?: FindFormer,
+): Promise<ClaimResult | LargeRecord> {
+  let reply = held;
   const checkFormer = (isWritten: boolean): Promise<ClaimResult | undefined> | undefined =>
     findFormer?.(record).catch(({ message }: Error) => Promise.reject(new KeyInUse(message, isWritten)));
 

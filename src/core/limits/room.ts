@@ -7,7 +7,6 @@ import type { BodyWorker } from '../ports/worker.js';
 import { BodyWork } from './body-work.js';
 import { Bound, Holding } from './bound.js';
 import type { Budget } from './budget.js';
-import { headCost } from './costs.js';
 import { Quota } from './quota.js';
 import type { Sender } from './sender.js';
 
@@ -68,7 +67,6 @@ export class Room {
   readonly limits: Limits;
   readonly sender: Sender;
   readonly budget: Budget;
-  readonly #headBytes: number;
   readonly #isShadow: boolean;
   /** The request's place in `undecided`, `waiters` or `attempts`, depending on its phase. */
   #holding: Holding | undefined;
@@ -78,7 +76,6 @@ export class Room {
     this.limits = limits;
     this.sender = sender;
     this.budget = limits.budget.shareFor(sender);
-    this.#headBytes = headCost(sender.head);
   }
 
   /** Takes a place for the time that the request waits for an auth service, the worker or the store. */
@@ -129,7 +126,7 @@ export class Room {
   }
 
   #unitsFor(bodyBytes: number): number {
-    return Math.ceil((this.#headBytes + bodyBytes) / this.limits.unitBytes);
+    return Math.ceil((this.sender.headBytes + bodyBytes) / this.limits.unitBytes);
   }
 
   /** Shadow mode may use only half of a bound, so that it leaves room for enforced routes. */

@@ -2,6 +2,7 @@
 // the upstream has accepted them. Until then, their senders divide one share, by address and then by credentials.
 import type { RequestHead } from '../message/request.js';
 import type { Owner } from './bound.js';
+import { headCost } from './costs.js';
 
 export const STRANGERS = '';
 
@@ -14,6 +15,8 @@ export interface Source {
 
 export class Sender implements Owner {
   readonly head: RequestHead;
+  /** The memory that the request holds apart from its body. */
+  readonly headBytes: number;
   /** Set once the caller is identified. */
   caller: string | undefined;
   /** The upstream has given this caller a success. */
@@ -25,6 +28,7 @@ export class Sender implements Owner {
 
   constructor(head: RequestHead, source: Source) {
     this.head = head;
+    this.headBytes = headCost(head);
     this.#source = source;
   }
 

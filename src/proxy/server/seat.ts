@@ -1,7 +1,6 @@
 // A seat is one place in `limits.connections`. The limit also bounds memory: a connection that holds more than an idle
 // one counts as several.
 import { Bound, Holding, type Owner } from '../../core/limits/bound.js';
-import { headCost } from '../../core/limits/costs.js';
 import { networkOf, type Sender, STRANGERS } from '../../core/limits/sender.js';
 
 const IDLE_BYTES = 7 * 1024;
@@ -64,7 +63,7 @@ export class Seat implements Owner {
   serve(sender: Sender, isRelayed: boolean): void {
     this.#sender = sender;
     sender.seat = this;
-    this.#requestBytes = headCost(sender.head) + (isRelayed ? RELAY_BYTES : 0);
+    this.#requestBytes = sender.headBytes + (isRelayed ? RELAY_BYTES : 0);
     this.#resize();
   }
 
