@@ -127,6 +127,21 @@ await t.test('a listing reads each row about once, though the table has no stati
   t.ok(rows >= 20_000 && rows < 40_000, `${rows} rows were read`);
 });
 
+await t.test('each page of a listing starts in the index where the last one ended', async (t) => {
+  const blocksRead = async () => {
+    const [{ blocks }] = await server.sql(`select (idx_blks_hit + idx_blks_read)::int as blocks
+      from pg_statio_user_indexes where indexrelid = 'listed.idempotency_keys_pkey'::regclass`);
+    return blocks;
+  };
+  await until("the inserts' statistics", async () => (await blocksRead()) > 20_000);
+  const before = await blocksRead();
+  const lister = await openFor(t, `${inSchema('listed')}&application_name=listed`);
+  t.equal((await listAll(lister, { namespace: 'test' })).length, 20_000);
+  await rowsReadIn('listed', lister);
+  const blocks = (await blocksRead()) - before;
+  t.ok(blocks > 100 && blocks < 2000, `${blocks} blocks of the index were read`);
+});
+
 await t.test('a batch reads only its own rows, though it was planned for an empty table', async (t) => {
   await server.sql('create schema grown');
   const store = await openFor(t, `${inSchema('grown')}&application_name=grown`);

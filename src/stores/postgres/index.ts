@@ -55,13 +55,16 @@ const HOLDERS = `
 const CHANGE = `select idempotency_change_v1(${ADDRESS}, $4, $5, $6, $7, $8, $9) as applied`;
 const TAKE_BACK = `select idempotency_take_back_v1(${ADDRESS}, $4)`;
 const GET = `select ${STORED_ROW}, value from idempotency_keys where (namespace, key, caller) = (${ADDRESS})`;
-/** Examines the next $8 rows. It returns the first $6 that are wanted, and the last row, where the next page starts. */
+/**
+ * Examines the next $8 rows. It returns the first $6 that are wanted, and the last row, where the next page starts.
+ * If the row comparison included the namespace, the server would walk the index from the namespace's first row.
+ */
 const PAGE = `
     with span as (
       select ctid as place, key, caller, expires_at > now() as live,
         format <> ${FORMAT} or substring(value for 2) <> all ($7::bytea[]) as wanted
       from idempotency_keys
-      where namespace = $1 and (namespace, key, caller) > (${ADDRESS}) and ($4::text is null or key = $4)
+      where namespace = $1 and (key, caller) > ($2, decode($3, 'hex')) and ($4::text is null or key = $4)
       order by namespace, key, caller limit $8
     ), counted as (
       select *, count(*) filter (where live and not wanted) over earlier as skipped, lead(place) over earlier as next
