@@ -8,6 +8,7 @@
 //
 // Release 0.1.0 expects the index at `+`, so the flag makes it refuse the key.
 // No suffix holds a brace, so the last brace ends the key whatever the key holds.
+import { randomUUID } from 'node:crypto';
 import type { Address } from '../../core/ports/store.js';
 
 export function firstName({ namespace, key }: Omit<Address, 'caller'>): string {
@@ -18,6 +19,10 @@ export function firstName({ namespace, key }: Omit<Address, 'caller'>): string {
 export function namesOf(address: Address): [first: string, later: string, flag: string, index: string] {
   const first = firstName(address);
   return [first, `${first}:${address.caller}`, `${first}+`, `${first}*`];
+}
+
+export function stagingName(address: Address): string {
+  return `${firstName(address)}~${randomUUID()}`;
 }
 
 export function notesName(namespace: string, table: string): string {

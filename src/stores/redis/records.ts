@@ -1,5 +1,4 @@
 // The store's calls on single records.
-import { randomUUID } from 'node:crypto';
 import {
   type Address,
   CLAIM_VALUE_BYTES,
@@ -11,7 +10,8 @@ import {
   type Permit,
   TOMBSTONE_MS,
 } from '../../core/ports/store.js';
-import { Batcher, type BatchReply, type Submit } from './batch.js';
+import { Batcher, type Submit } from './batch.js';
+import type { BatchReply } from './batch-script.js';
 import type { Argument } from './connection.js';
 import {
   decodeEntry,
@@ -103,13 +103,9 @@ class Steps {
     return undefined;
   }
 
-  /** A large record is first written under a temporary name, so that the script only has to rename it. */
   async swap(permit: Argument[], record: Buffer, lifetime: number): Promise<boolean> {
     if (record.length >= LUA_BYTES && !this.#server.finding.isReplica) {
-      const name = `${firstName(this.#address)}~${randomUUID()}`;
-      const keptMs = Math.ceil(Math.max(1, this.#deadline - performance.now()));
-      // The error can be ignored, because the script then fails too, or reports that nothing was staged.
-      this.#server.connection.send('set', [name, record, 'PX', keptMs], this.#deadline).catch(() => {});
+      const name = this.#server.stage(this.#address, record, this.#deadline);
       const reply = await this.write(scripts.SWAP, [...permit, lifetime, record.subarray(0, LONGEST_HEAD_BYTES)], name);
       if (reply !== scripts.NOT_STAGED) return reply === WROTE;
     }
@@ -210,8 +206,7 @@ export class Records {
 
 function fitsBatch(permit: Permit, content: Content): permit is Required<Permit> {
   const { fingerprint, group, token, revision } = permit;
-  if (fingerprint === undefined || group === undefined || token !== content.token || revision === 0) return false;
-  return recordBytes(permit as Required<Permit>, content) < LUA_BYTES;
+  return fingerprint !== undefined && group !== undefined && token === content.token && revision > 0;
 }
 
 function tokenOf({ token }: Pick<Permit, 'token'>): Buffer {

@@ -1,8 +1,10 @@
 // A connection to a server that holds records. The server is inspected before it gets a claim.
+import type { Address } from '../../core/ports/store.js';
 import { type Argument, Connection, type Context } from './connection.js';
 import { blameSettings, type RedisError, unavailable } from './failures.js';
 import { type Finding, inspect } from './inspection.js';
 import type { Script } from './lua.js';
+import { stagingName } from './names.js';
 import { type FailoverCheck, Replication } from './replication.js';
 import { WROTE } from './scripts.js';
 import type { Endpoint } from './url.js';
@@ -90,6 +92,15 @@ export class Server {
       if (code !== 'NOSCRIPT') throw error;
       return this.connection.send<Reply>('eval', words.with(0, script.source), deadline, mayWrite);
     }
+  }
+
+  /** Writes a large record under a temporary name, so that the script that follows only has to rename it. */
+  stage(address: Address, record: Buffer, deadline: number): string {
+    const name = stagingName(address);
+    const keptMs = Math.ceil(Math.max(1, deadline - performance.now()));
+    // The error can be ignored, because the script then fails too, or finds that nothing was staged.
+    this.connection.send('set', [name, record, 'PX', keptMs], deadline).catch(() => {});
+    return name;
   }
 
   /** Runs a script that returns WROTE if it wrote, and then waits for the replicas. */
