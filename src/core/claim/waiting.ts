@@ -1,6 +1,7 @@
 // `wait`: holds a duplicate until its key's first request has ended. Equal duplicates share one poll of the store.
 import { performance } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { BusyMap } from '../../support/busy-map.js';
 import { inProgress, type Problem } from '../message/problems.js';
 import type { Entry } from '../ports/store.js';
 import type { Claimant } from './claimant.js';
@@ -25,7 +26,7 @@ const isInProgress = (decision: AnyDecision): boolean =>
 export class Waiting<Decision extends AnyDecision> {
   isStopped = false;
   readonly #tryOnce: TryOnce<Decision>;
-  readonly #polls = new Map<string, Poll<Decision>>();
+  readonly #polls = new BusyMap<Poll<Decision>>();
 
   constructor(tryOnce: TryOnce<Decision>) {
     this.#tryOnce = tryOnce;

@@ -75,7 +75,9 @@ export class Upstream implements Transport {
       ? exchange.rawTrailers.length > 0
       : isHttp2 || announced !== undefined;
     if (mayHaveTrailers) {
-      request.trailers = () => forwardedTrailers(exchange.rawTrailers);
+      // A function that is assigned straight to a property starts in V8's old generation, and keeps its request there.
+      const trailers = (): HeaderList => forwardedTrailers(exchange.rawTrailers);
+      request.trailers = trailers;
       if (announced !== undefined) request.headers.push('Trailer', announced);
     }
     if (isHttp2) {

@@ -4,13 +4,14 @@ import type { Budget } from '../../core/limits/budget.js';
 import type { Problem } from '../../core/message/problems.js';
 import type { Policy } from '../../core/policy/policy.js';
 import type { Ending, GuardedRequest } from '../../core/ports/request.js';
+import { BusyMap } from '../../support/busy-map.js';
 import { NO_BYTES } from '../../support/bytes.js';
 import { BodyReader } from '../server/body.js';
 import type { Exchange } from '../server/exchange.js';
 import type { PassThroughWatcher } from './pass-through.js';
 
 /** By key, the latest request that the core is still working on. */
-const latestByKey = new Map<string, ShadowedRequest>();
+const latestByKey = new BusyMap<ShadowedRequest>();
 
 export class ShadowedRequest implements GuardedRequest, PassThroughWatcher {
   readonly head: Exchange;
