@@ -4,7 +4,7 @@ import { setFlagsFromString } from 'node:v8';
 
 const TIGHT_BYTES = 240 * 2 ** 20;
 /** Node 24 and later start from a larger heap. */
-const USUAL_PERCENT = Number.parseInt(process.versions.node, 10) >= 24 ? 70 : 150;
+const USUAL_PERCENT = Number.parseInt(process.versions.node, 10) >= 24 ? 100 : 150;
 const CHECK_MS = 250;
 
 const keptAlive: object[] = [];
