@@ -1,7 +1,9 @@
 // The life of a guarded request. Enforce mode and shadow mode differ only in the GuardedRequest that they pass in.
 import { performance } from 'node:perf_hooks';
-import type { Fingerprint, FingerprintRequest } from '../fingerprint/index.js';
+import type { Fingerprint } from '../fingerprint/index.js';
+import type { Caller } from './caller/caller.js';
 import type { Claim, ClaimServices } from './claim/claim.js';
+import type { Claimant } from './claim/claimant.js';
 import type { Claimer } from './claim/claimer.js';
 import type { Room } from './limits/room.js';
 import { INTERNAL_ERROR, invitingRetry, outcomeUnknown, Problem, timedOut, unreachable } from './message/problems.js';
@@ -52,26 +54,10 @@ export class Run {
       const body = read instanceof Promise ? await this.#awaitBody(read) : read;
       if (body instanceof Problem) return this.#reply(body);
 
-      const parts = this.#partsOf(body);
-      const key = headerKey ?? (await room.limits.bodyWork.key(route, parts, room.sender));
-      if (key instanceof Problem) return this.#reply(key);
-      this.#report.key = key;
+      const prepared = this.#fingerprint(headerKey, caller, body);
+      const claimant = prepared instanceof Promise ? await prepared : prepared;
+      if (claimant instanceof Problem) return this.#reply(claimant);
 
-      const taken = this.#fingerprint(parts);
-      const fingerprint = taken instanceof Promise ? await taken : taken;
-      if (fingerprint instanceof Problem) return this.#reply(fingerprint);
-
-      const claimant = {
-        request,
-        route,
-        report: this.#report,
-        room,
-        key,
-        caller,
-        parts,
-        fingerprint,
-        found: undefined,
-      };
       const decision = await this.#claimer.claim(claimant);
       if (decision.kind === 'replay') onFlushed = decision.onFlushed;
       if (decision.kind !== 'execute') return this.#reply(decision);
@@ -88,9 +74,9 @@ export class Run {
 
       await this.#claimer.settle(claimant, decision, ending);
 
+      const invitesRetry = route.policy.lookup !== undefined && claim?.isUnknown === true;
       if (this.#hasReplied) this.#services.events.endedLate(this.#report, ending);
-      else
-        this.#reply(replyTo(ending, route.policy.lookup !== undefined && claim?.isUnknown === true), decision.outcome);
+      else this.#reply(replyTo(ending, invitesRetry), decision.outcome);
     } catch (error) {
       this.#fail(error);
     } finally {
@@ -109,24 +95,30 @@ export class Run {
     return body instanceof Problem ? body : (this.#room.enter() ?? body);
   }
 
-  #partsOf(body: Buffer): FingerprintRequest {
-    const { method, target, headers } = this.request.head;
-    this.#report.bodyBytes = body.length;
-    return { method, target, headers, body };
-  }
-
-  #fingerprint(parts: FingerprintRequest): Fingerprint | Promise<Fingerprint | Problem> {
-    const { limits, sender } = this.#room;
+  /** Reads the key from the body if there is none yet, and takes the fingerprint. Most requests need no promise. */
+  #fingerprint(key: string | undefined, caller: Caller, body: Buffer): Claimant | Promise<Claimant | Problem> {
+    const { request } = this;
+    const { route } = this.#admission;
+    const { method, target, headers } = request.head;
+    const parts = { method, target, headers, body };
+    const report = this.#report;
+    const room = this.#room;
+    const { bodyWork } = room.limits;
+    report.bodyBytes = body.length;
+    if (key === undefined) {
+      const reading = bodyWork.key(route, parts, room.sender);
+      return reading.then((found) => (found instanceof Problem ? found : this.#fingerprint(found, caller, body)));
+    }
+    report.key = key;
     const startedAt = performance.now();
-    const taken = limits.bodyWork.fingerprint(this.#admission.route.rules, parts, sender);
-    if (!(taken instanceof Promise)) return this.#fingerprinted(taken, startedAt);
-    return taken.then((result) => (result instanceof Problem ? result : this.#fingerprinted(result, startedAt)));
-  }
-
-  #fingerprinted(fingerprint: Fingerprint, startedAt: number): Fingerprint {
-    this.#report.fingerprintMs = performance.now() - startedAt;
-    this.#report.fingerprint = fingerprint.digest;
-    return fingerprint;
+    const claimantWith = (fingerprint: Fingerprint): Claimant => {
+      report.fingerprintMs = performance.now() - startedAt;
+      report.fingerprint = fingerprint.digest;
+      return { request, route, report, room, key, caller, parts, fingerprint, found: undefined };
+    };
+    const taken = bodyWork.fingerprint(route.rules, parts, room.sender);
+    if (!(taken instanceof Promise)) return claimantWith(taken);
+    return taken.then((result) => (result instanceof Problem ? result : claimantWith(result)));
   }
 
   #onTimeout(): void {

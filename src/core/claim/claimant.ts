@@ -2,6 +2,7 @@ import type { Fingerprint, FingerprintRequest } from '../../fingerprint/index.js
 import type { Caller } from '../caller/caller.js';
 import type { Room } from '../limits/room.js';
 import { keyFormOf } from '../lookup/key-form.js';
+import type { Subject } from '../lookup/question.js';
 import { Problem } from '../message/problems.js';
 import { requestIdOf, traceIdOf } from '../message/request.js';
 import type { Policy } from '../policy/policy.js';
@@ -59,4 +60,15 @@ export function factsOf({ request: { head }, route, key, caller, fingerprint }: 
     created: Date.now(),
     ttl,
   };
+}
+
+/** Shadow mode only observes, so it makes no look-ups. */
+export function looksUp({ route: { policy } }: Claimant): boolean {
+  return policy.lookup !== undefined && policy.mode === 'enforce';
+}
+
+export function subjectOf({ request: { head }, route, room, key, parts }: Claimant, attempt: string): Subject {
+  const valuesAt = (pointers: readonly string[]): Promise<string[] | undefined | Problem> =>
+    room.limits.bodyWork.values({ request: parts, pointers, maxBody: route.policy.maxBody }, room.sender);
+  return { key, attempt, path: pathOf(head.target), owner: room.sender, sent: { head, valuesAt } };
 }

@@ -1,32 +1,23 @@
 // The claim phase. It claims the key, or finds the record that blocks it and waits if the policy says so.
 import { randomUUID } from 'node:crypto';
 import { performance } from 'node:perf_hooks';
-import type { LookupResult } from '../lookup/lookups.js';
-import type { Subject } from '../lookup/question.js';
-import { inProgress, outcomeUnknown, Problem } from '../message/problems.js';
+import { inProgress, Problem } from '../message/problems.js';
 import { namesAttempt } from '../policy/lookup-url.js';
-import { pathOf } from '../policy/router.js';
-import type { Ending, Replay } from '../ports/request.js';
+import type { Ending } from '../ports/request.js';
 import { type ClaimReply, type Entry, type NewRecord, StoreError } from '../ports/store.js';
-import { decodeRecord, encodePending, type Facts, type StoredRecord } from '../record/format.js';
-import { settlementOf, stateOf, type Verdict } from '../record/state.js';
+import { encodePending, type Facts } from '../record/format.js';
+import { settlementOf } from '../record/state.js';
 import { newToken } from '../record/token.js';
-import { unknownForMs } from '../repair/unknown-index.js';
 import { Claim, LEASE_MARGIN_MS, type OpenClaims } from './claim.js';
-import { type Claimant, factsOf, fingerprintUnder } from './claimant.js';
+import { type Claimant, factsOf, looksUp, subjectOf } from './claimant.js';
 import { findFormer, findUnderJoinedKey } from './former.js';
 import { type ClaimResult, claimHeldKey, KeyInUse } from './holders.js';
+import { type HeldReplay, type Judgement, OwnRecords, TOO_MANY_LARGE_RESPONSES } from './own-records.js';
 import { Redirects } from './redirects.js';
-import { MAYBE_OTHER_HEADERS, refusalByForeign, replyFor, rulesOf, verdictOn } from './verdict.js';
+import { refusalByForeign } from './verdict.js';
 import { Waiting } from './waiting.js';
 
-/** A replay up to this size counts as part of a connection's ordinary buffer, and is never refused. */
-const SMALL_REPLAY = 64 * 1024;
-
 const UNREADABLE = "This key's record cannot be read.";
-const TOO_MANY_LARGE_RESPONSES = new Problem('idempotency_overloaded', 'Too many large responses are under way.', {
-  cause: 'limits.buffered',
-});
 
 export interface Execution {
   readonly kind: 'execute';
@@ -43,19 +34,20 @@ export interface Execution {
   readonly attemptId: string | undefined;
 }
 
-/** `onFlushed` frees the memory that a large replay holds in the budget. */
-export type Decision = Execution | (Replay & { readonly onFlushed?: () => void }) | Problem;
+export type Decision = Execution | HeldReplay | Problem;
 
 export class Claimer {
   readonly #claims: OpenClaims;
   readonly #namespace: string;
   readonly #redirects: Redirects;
+  readonly #ownRecords: OwnRecords;
   readonly #waiting = new Waiting<Decision>((...tried) => this.#tryOnce(...tried));
 
   constructor(claims: OpenClaims, namespace: string) {
     this.#claims = claims;
     this.#namespace = namespace;
     this.#redirects = new Redirects(claims.services.store, claims.services.sealer, namespace);
+    this.#ownRecords = new OwnRecords(claims.services, this.#redirects);
   }
 
   /** After this call, no request waits and none is forwarded. */
@@ -131,8 +123,10 @@ export class Claimer {
         return this.#execution(isShared ? 'shared_key' : 'executed', claim.hold(), facts);
       }
       claimant.found = found?.entry;
-      const decision = found && this.#onOwnRecord(found.entry, claimant, claim, facts);
-      return (decision instanceof Promise ? await decision : decision) ?? (await this.#tryOnce(claimant, true));
+      if (!found) return await this.#tryOnce(claimant, true);
+      const judged = this.#ownRecords.judge(found.entry, claimant, facts);
+      if (!(judged instanceof Promise)) return judged;
+      return (await this.#afterJudging(judged, found.entry, claim, facts)) ?? (await this.#tryOnce(claimant, true));
     } catch (error) {
       if (error instanceof StoreError) return this.#onStoreError(error, claim, facts, claimant, isKeyInUse || !!found);
       if (!found || claim.isRerun) claim.takeBack();
@@ -157,70 +151,20 @@ export class Claimer {
   }
 
   /** Undefined if the record has changed, and must be read again. */
-  #onOwnRecord(entry: Entry, claimant: Claimant, claim: Claim, facts: Facts): Decision | Promise<Decision | undefined> {
-    const record = decodeRecord(entry.value);
-    const isPlainReplay =
-      record.state === 'completed' &&
-      record.facts.rules === claimant.route.rules.text &&
-      verdictOn(entry, record, claimant) === 'replay';
-    return isPlainReplay
-      ? this.#replyFor('replay', entry, record, claimant)
-      : this.#onOtherRecord(entry, record, claimant, claim, facts);
-  }
-
-  async #onOtherRecord(
+  async #afterJudging(
+    judging: Promise<Judgement>,
     entry: Entry,
-    record: StoredRecord,
-    claimant: Claimant,
     claim: Claim,
     facts: Facts,
   ): Promise<Decision | undefined> {
-    const { route } = claimant;
-    if (record.facts.rules !== route.rules.text) {
-      const other = await fingerprintUnder(rulesOf(record.facts), claimant);
-      if (other instanceof Problem) return other;
-      if (await this.#claims.services.overlooked.mayBeAnothers(entry)) return MAYBE_OTHER_HEADERS;
-    }
-    const verdict = verdictOn(entry, record, claimant);
-    // A redirect changes the target, or else the host name, which is a compared header.
-    const mayHaveMoved = verdict === 'mismatch' ? record.facts.checks !== facts.checks : verdict === 'caller_changed';
-    const redirect = mayHaveMoved && (await this.#redirects.find(claimant));
-    if (redirect) return { kind: 'replay', response: redirect };
-
-    const isRetry = verdict !== 'mismatch' && verdict !== 'caller_changed';
-    if (isRetry && looksUp(claimant) && stateOf(record, entry.leaseLeftMs) === 'unknown') {
-      const result = await this.#lookUp(entry, record, claimant);
-      if (result === 'changed') return undefined;
-      if (result === 'too_early') {
-        // Retry-After must not reach past `lookup.after`, the time from which a "did not run" result is believed.
-        const leftMs = route.policy.lookup!.after - unknownForMs(entry, record.facts);
-        return inProgress(Math.min(Date.now() - record.facts.created, leftMs));
-      }
-      if (result === 'cannot_tell' && verdict !== 'run_again') return outcomeUnknown('the look-up cannot tell', true);
-    }
-    if (verdict === 'run_again') {
-      const isOurs = await claim.takeOver(entry, {
-        ...record.facts,
-        attempt: facts.attempt,
-        unknownTtl: facts.unknownTtl,
-      });
-      return isOurs ? this.#execution('executed', claim, facts) : inProgress(0);
-    }
-    return this.#replyFor(verdict, entry, record, claimant);
-  }
-
-  async #lookUp(entry: Entry, record: StoredRecord, claimant: Claimant): Promise<LookupResult> {
-    const { route, request } = claimant;
-    let kind = 'failed';
-    request.head.trace?.began('lookup');
-    try {
-      const subject = subjectOf(claimant, record.facts.attempt);
-      const result = await this.#claims.services.lookups.settle(entry, record, route, subject);
-      kind = result;
-      return result;
-    } finally {
-      request.head.trace?.ended('lookup', { kind });
-    }
+    const judgement = await judging;
+    if (judgement?.kind !== 'run_again') return judgement;
+    const isOurs = await claim.takeOver(entry, {
+      ...judgement.facts,
+      attempt: facts.attempt,
+      unknownTtl: facts.unknownTtl,
+    });
+    return isOurs ? this.#execution('executed', claim, facts) : inProgress(0);
   }
 
   #execution(outcome: Execution['outcome'], claim: Claim | undefined, { attempt }: Facts): Execution {
@@ -232,16 +176,6 @@ export class Claimer {
       sendBy: this.#waiting.isStopped ? 0 : sendBy,
       attemptId: attempt || undefined,
     };
-  }
-
-  #replyFor(verdict: Exclude<Verdict, 'run_again'>, entry: Entry, record: StoredRecord, claimant: Claimant): Decision {
-    const reply = replyFor(verdict, entry, record, claimant, this.#claims.services.sealer);
-    if (reply.kind !== 'replay' || reply.response.body.length <= SMALL_REPLAY) return reply;
-    const { budget } = claimant.room;
-    const size = reply.response.body.length;
-    return budget.take(size, 'request', size)
-      ? { ...reply, onFlushed: () => budget.give(size) }
-      : TOO_MANY_LARGE_RESPONSES;
   }
 
   /** Reads the record only if the budget has room for it. Undefined if it has gone meanwhile. */
@@ -298,15 +232,4 @@ export class Claimer {
     const reason = isUnreadable ? UNREADABLE : 'The key could not be claimed.';
     return new Problem('idempotency_store_unavailable', reason, { cause: error.message });
   }
-}
-
-/** Shadow mode only observes, so it makes no look-ups. */
-function looksUp({ route: { policy } }: Claimant): boolean {
-  return policy.lookup !== undefined && policy.mode === 'enforce';
-}
-
-function subjectOf({ request: { head }, route, room, key, parts }: Claimant, attempt: string): Subject {
-  const valuesAt = (pointers: readonly string[]): Promise<string[] | undefined | Problem> =>
-    room.limits.bodyWork.values({ request: parts, pointers, maxBody: route.policy.maxBody }, room.sender);
-  return { key, attempt, path: pathOf(head.target), owner: room.sender, sent: { head, valuesAt } };
 }
