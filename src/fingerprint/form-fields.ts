@@ -3,9 +3,9 @@
  * client chose to escape, and sorts the fields by name.
  */
 import { isUtf8 } from 'node:buffer';
+import { copyBytes, ScratchBytes, SLACK } from './common/scratch.js';
+import { ENTRY_LAYOUT, sortByName } from './common/sort.js';
 import { addName, releaseNames, resetNames } from './form-names.js';
-import { copyBytes, ScratchBytes, SLACK } from './scratch.js';
-import { ENTRY_LAYOUT, sortByName } from './sort.js';
 
 const { ENTRY_CELLS, KEY, ROW, UNREAD } = ENTRY_LAYOUT;
 

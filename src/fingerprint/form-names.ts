@@ -5,7 +5,7 @@
  * Each name is reduced to a key, which is equal for two names that some parser treats as the same. The keys are kept in
  * a trie, with one node for each byte.
  */
-import { ScratchTable } from './scratch.js';
+import { ScratchTable } from './common/scratch.js';
 
 const MAX_NAME_BYTES = 256;
 /** PHP drops a whole array that nests too deeply. */

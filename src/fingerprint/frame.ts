@@ -6,6 +6,7 @@ import { isAscii } from 'node:buffer';
 import { createHash, hash } from 'node:crypto';
 import canonicalize from 'canonicalize';
 import { CODING_NAMES, decodeBody } from './codings.js';
+import { ScratchBytes } from './common/scratch.js';
 import { checkValue, formatChecks } from './compare.js';
 import { type ContentType, parseContentType } from './content-type.js';
 import { canonicalTarget, compileIgnoredFields, countedForm } from './form.js';
@@ -16,7 +17,6 @@ import { compileIgnored } from './json/pointers.js';
 import { digestPieces } from './multipart.js';
 import { createHeaderPicker, type FingerprintRequest } from './request.js';
 import { completeRules, type Rules } from './rules.js';
-import { ScratchBytes } from './scratch.js';
 
 export interface Fingerprint {
   /** SHA-256, as 64 hex digits. */

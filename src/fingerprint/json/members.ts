@@ -6,8 +6,8 @@
  * A member's text starts with the `{` or `,` before its name, which is corrected when the member moves.
  */
 
-import { copyBytes, ScratchBytes, ScratchTable, SLACK } from '../scratch.js';
-import { ENTRY_LAYOUT, releaseSort, sortByName } from '../sort.js';
+import { copyBytes, ScratchBytes, ScratchTable, SLACK } from '../common/scratch.js';
+import { ENTRY_LAYOUT, releaseSort, sortByName } from '../common/sort.js';
 import { readKeys } from './names.js';
 import { PASS_STATE } from './tape.js';
 

@@ -1,5 +1,5 @@
 // Ranks the member names in `text` for the sort, in the order of UTF-16 code units (RFC 8785, 3.2.3).
-import { ENTRY_LAYOUT } from '../sort.js';
+import { ENTRY_LAYOUT } from '../common/sort.js';
 import { SHORT_ESCAPES } from './strings.js';
 import { PASS_STATE, specialBytes } from './tape.js';
 

@@ -3,7 +3,7 @@
  * JSON.parse cannot do this job: it rounds large numbers and drops repeated names, so different bodies would look alike.
  */
 import { isUtf8 } from 'node:buffer';
-import { type ScratchBytes, SLACK } from '../scratch.js';
+import { type ScratchBytes, SLACK } from '../common/scratch.js';
 import {
   addMember,
   closeObject,

@@ -1,5 +1,5 @@
 // The buffers that one pass over a JSON body reads and writes, and the edits that make its text canonical.
-import { copyBytes, ScratchBytes, SLACK } from '../scratch.js';
+import { copyBytes, ScratchBytes, SLACK } from '../common/scratch.js';
 
 /** Why a body has no canonical form. */
 export type JsonError = 'malformed' | 'repeated name' | 'lone surrogate' | 'too deep' | 'too large';
