@@ -2,9 +2,9 @@
 // numbers are exact, and canonicalize how each scalar is spelled.
 import { isUtf8 } from 'node:buffer';
 import canonicalize from 'canonicalize';
+import { ScratchBytes } from '../../dist/fingerprint/common/scratch.js';
 import { readJson, releaseJson, writeCanonical } from '../../dist/fingerprint/json/pass.js';
 import { compileIgnored } from '../../dist/fingerprint/json/pointers.js';
-import { ScratchBytes } from '../../dist/fingerprint/scratch.js';
 
 const output = new ScratchBytes();
 
