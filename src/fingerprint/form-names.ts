@@ -15,6 +15,7 @@ const QUOTE = 0x22;
 const PERCENT = 0x25;
 const APOSTROPHE = 0x27;
 const PLUS = 0x2b;
+const COMMA = 0x2c;
 const DOT = 0x2e;
 const ZERO = 0x30;
 const OPEN = 0x5b;
@@ -25,7 +26,7 @@ const LETTER = 0;
 
 /** How a character of a word is written in a key, or zero for another byte. ASP.NET ignores letter case. */
 const IN_KEY = Uint8Array.from({ length: 256 }, (_, byte) => {
-  if ([QUOTE, APOSTROPHE, PLUS, DOT, OPEN, CLOSE].includes(byte)) return 0;
+  if ([QUOTE, APOSTROPHE, PLUS, COMMA, DOT, OPEN, CLOSE].includes(byte)) return 0;
   return byte >= 0x61 && byte <= 0x7a ? byte - 0x20 : byte;
 });
 
@@ -92,7 +93,7 @@ function addKey(name: Buffer, start: number, end: number, isFolded: boolean): nu
     }
     // A dot or spaces join the words, and brackets do not nest. Parsers trim quotes, and spaces at a word's ends.
     const mayFollow = previous === LETTER || (byte === PLUS ? previous === PLUS : byte === OPEN && previous === CLOSE);
-    if (!mayFollow || byte === QUOTE || byte === APOSTROPHE) return FAILED;
+    if (!mayFollow || byte === QUOTE || byte === APOSTROPHE || byte === COMMA) return FAILED;
     previous = byte;
     if (byte === OPEN || byte === CLOSE) {
       if (isInBrackets !== (byte === CLOSE) || ++brackets > 2 * MAX_BRACKETS) return FAILED;
@@ -114,10 +115,14 @@ function addFoldedKey(name: string): number {
   return addKey(folded, 0, folded.length, true);
 }
 
-/** Finds %00 to %1F, %2B and %7F. Parsers cut a name at a control character, and some read a query's "+" as %2B. */
+/**
+ * Finds %00 to %1F, %2B, %2C and %7F. Parsers cut a name at a control character, some read a query's "+" as %2B, and
+ * most read a bare comma as %2C.
+ */
 function isOddEscape(name: Buffer, at: number): boolean {
   const high = name[at + 1]!;
-  return high <= 0x31 || (high === 0x32 && name[at + 2] === 0x42) || high === 0x37;
+  const low = name[at + 2];
+  return high <= 0x31 || (high === 0x32 && (low === 0x42 || low === 0x43)) || high === 0x37;
 }
 
 function isDigit(byte: number): boolean {

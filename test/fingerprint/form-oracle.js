@@ -2,7 +2,7 @@
 // A character is a byte.
 import { isUtf8 } from 'node:buffer';
 
-const RUN = String.raw`[^[\].+"' \x00-\x1f\x7f]+`;
+const RUN = String.raw`[^[\].+,"' \x00-\x1f\x7f]+`;
 const WORD = String.raw`${RUN}(?:(?:\.| +)${RUN})*`;
 const PLAIN = new RegExp(String.raw`^(?![?{<]|\xef\xbb\xbf)${WORD}(?:\[${WORD}\]){0,32}$`);
 

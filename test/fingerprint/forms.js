@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { createFingerprinter } from '../../dist/fingerprint/index.js';
 
 const PLAIN_NAMES = 'a b c a_b a[b] a[c] a[0] a[1] a[25] a[b][c] a[0][b] a[1][b] a[length] b.c é 名 utf8'.split(' ');
-const ODD_NAMES = `A É a.b a+b a%2Bb a[] a[][b] a[][c] a[+] a[b a] [a] a[b]c a[b].c a[00] a['b'] +a a+ .a a..b
+const ODD_NAMES = `A É a.b a+b a%2Bb a,b a%2Cb a[] a[][b] a[][c] a[+] a[b a] [a] a[b]c a[b].c a[00] a['b'] +a a+ .a a..b
   ?a a%00b %EF%BB%BFa %FF %FE % a%3Db a%26b a;b __proto__ a[__proto__] _charset_ a[b][c][d][e][f][g][h]`.split(/\s+/);
 const PLAIN_VALUES = ['', '=', '=1', '=2', '=x+y', '=x%2By', '=é', '=x=y', '=x,y', '=%0A', '=%25', '=%26b', '=✓'];
 const ODD_VALUES = '=1;b=2 =%zzA =%E9A =%C3 =% =x]=y =%26%2310003%3B =x#y =iso-8859-1'.split(' ');
@@ -50,10 +50,8 @@ export function awkwardForms(numRuns) {
 
 /** Forms whose names are put together from a few pieces, so that many nearly collide, and some at the limits. */
 export function assembledForms(numRuns, seed = 17) {
-  const words = 'a A b ab a_b a.b a+b a%20+b 0 00 01 1 10 ss ß ſ S é %C3%89 \\ \uffff 😀 %25 %3D , %2C prefix'.split(
-    ' ',
-  );
-  const marks = `[ ] %5B %5d . + ' " ? { < %00 %1f %2b %7F %7E %EF%BB%BF utf8 _charset_`.split(' ');
+  const words = 'a A b ab a_b a.b a+b a%20+b 0 00 01 1 10 ss ß ſ S é %C3%89 \\ \uffff 😀 %25 %3D prefix'.split(' ');
+  const marks = `[ ] %5B %5d . + , %2C ' " ? { < %00 %1f %2b %7F %7E %EF%BB%BF utf8 _charset_`.split(' ');
   const word = mostly(words, marks);
   const name = fc
     .tuple(word, fc.array(word, { maxLength: 2 }), mostly([''], [...marks, 'a']))

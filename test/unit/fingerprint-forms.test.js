@@ -23,7 +23,7 @@ t.test('fields match in any order', async (t) => {
 t.test('fields keep their order where a parser goes by it', async (t) => {
   const forms = `a=1&a=2 a=1&%61=2 a[]=1&b=2 a%5B%5D=1&b=2 a=1&a[b]=2 a=1&a.b=2 a.b=1&a_b=2 a+b=1&a_b=2 a=1&A=2 é=1&É=2
     a[b].c=1&a[b].d=2 a[1]=1&a[01]=2 a=1;c=3&b=2 a=%zz&b=2 a=%E9&b=2 a=1&&b=2 =1&b=2 ?a=1&b=2 a=1&_charset_=sjis
-    {"a":"x&b=1&c=2&d"}`.split(/\s+/);
+    {"a":"x&b=1&c=2&d"} a,b=1&a%2Cb=2`.split(/\s+/);
   for (const form of [...forms, numbered(1001)]) {
     for (const of of [asForm, asQuery]) t.not(of(form), of(reversed(form)), form.slice(0, 30));
   }
