@@ -1,7 +1,7 @@
 import t from 'tap';
 import { claimKey } from '../../dist/core/claim/holders.js';
 import { conformance } from '../store/conformance.js';
-import { contentFor, hex, listAll, newRecord, peerOf, permitFor, strangerTo } from '../store/records.js';
+import { contentFor, hex, listAll, newRecord, peerOf, permitFor, retryOf, strangerTo } from '../store/records.js';
 import {
   addUser,
   DOCUMENTED_RIGHTS,
@@ -89,6 +89,31 @@ await t.test('while a slot migrates no call fails, no key gets two winners and n
   const listed = await listAll(stores[2], { namespace: 'test' });
   t.equal(listed.filter(({ key }) => key.startsWith('moving}')).length, won.length + 2);
   await cluster.untilSettled();
+});
+
+await t.test('a primary that is out of reach fails only the calls for its own keys', async (t) => {
+  const partial = await startCluster(t, { replicas: 0 });
+  for (const { client } of partial.nodes) await client.config('SET', 'cluster-require-full-coverage', 'no');
+  const store = await openReady(t, partial.url);
+  const [dead, living] = partial.nodes;
+  const ownerOf = async ({ namespace, key }) => partial.ownerOf(await partial.slotOf(namespace, key));
+  const recordOn = (node) =>
+    until('a key on this primary', async () => {
+      const record = newRecord();
+      return (await ownerOf(record)) === node && record;
+    });
+  const [lost, replayed, settled] = await Promise.all([dead, living, living].map(recordOn));
+  for (const record of [replayed, settled]) await store.claim(record);
+  await dead.stop();
+  await refused(t, store.get(lost), { mayHaveApplied: false });
+
+  const calls = [
+    store.claim(lost),
+    store.claim(retryOf(replayed)),
+    store.swap(permitFor(settled), contentFor(settled)),
+  ];
+  const outcomes = (await Promise.allSettled(calls)).map(({ value, reason }) => reason?.kind ?? value.kind ?? value);
+  t.strictSame(outcomes, ['unavailable', 'exists', true]);
 });
 
 await t.test('when a primary dies, no key gets two winners and no claim is lost', async (t) => {

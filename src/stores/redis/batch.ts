@@ -22,11 +22,13 @@ export interface Call extends Write {
 export class Batcher {
   readonly #submit: Submit;
   readonly #timeout: number;
+  readonly #isCluster: boolean;
   #batch: { readonly claims: Call[]; readonly swaps: Call[] } | undefined;
 
-  constructor(submit: Submit, timeout: number) {
+  constructor(submit: Submit, timeout: number, isCluster: boolean) {
     this.#submit = submit;
     this.#timeout = timeout;
+    this.#isCluster = isCluster;
   }
 
   add(call: Call): void {
@@ -48,6 +50,14 @@ export class Batcher {
 
   #send(claims: Call[], swaps: Call[], deadline: number): void {
     const calls = [...claims, ...swaps];
+    const sendAlone = (): void => {
+      for (const call of calls) call.onReply(0, deadline);
+    };
+    // In a cluster each call has its own server, and must not wait for another call's server or fail with it.
+    if (this.#isCluster) {
+      sendAlone();
+      return;
+    }
     const work: Work<void> = async (server) => {
       if (!server.finding.takesBatches || server.refusal) return;
       const { keys, args } = commandFor(calls, claims.length, (call, record) => server.stage(call, record, deadline));
@@ -58,14 +68,9 @@ export class Batcher {
       if (confirmed) await confirmed;
     };
     // `calls` now holds only those that got no reply.
-    this.#submit(firstName(calls[0]!.address), work, deadline, calls.length).then(
-      () => {
-        for (const call of calls) call.onReply(0, deadline);
-      },
-      (error) => {
-        for (const call of calls) call.onError(error);
-      },
-    );
+    this.#submit(firstName(calls[0]!.address), work, deadline, calls.length).then(sendAlone, (error) => {
+      for (const call of calls) call.onError(error);
+    });
   }
 }
 

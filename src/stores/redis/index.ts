@@ -35,7 +35,7 @@ export function openRedisStore(options: StoreOptions): Store {
       pending -= calls;
     }
   };
-  const records = new Records(submit, timeout);
+  const records = new Records(submit, timeout, target.kind === 'cluster');
 
   return {
     claim: (record, despite) => records.claim(record, despite),

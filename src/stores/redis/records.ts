@@ -126,9 +126,9 @@ export class Records {
   readonly #submit: Submit;
   readonly #batcher: Batcher;
 
-  constructor(submit: Submit, timeout: number) {
+  constructor(submit: Submit, timeout: number, isCluster: boolean) {
     this.#submit = submit;
-    this.#batcher = new Batcher(submit, timeout);
+    this.#batcher = new Batcher(submit, timeout, isCluster);
   }
 
   claim(record: NewRecord, despite?: string): Promise<ClaimReply> {
