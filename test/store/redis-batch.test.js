@@ -66,6 +66,17 @@ await t.test('a large value is renamed into place, or copied by a user who may n
   }
 });
 
+await t.test('a server whose RENAME is turned off stores a large value, and fails no call beside it', async (t) => {
+  const hardened = await openReady(t, (await startRedis(t, { args: ['--rename-command', 'RENAME', ''] })).url);
+  const [large, fresh] = many(2);
+  const value = randomBytes(20_000);
+  await hardened.claim(large);
+  const calls = [hardened.claim(fresh), hardened.swap(permitFor(large), contentFor(large, { value }))];
+  const outcomes = (await Promise.allSettled(calls)).map((call) => call.reason?.message ?? call.value);
+  t.strictSame(outcomes, [{ kind: 'claimed' }, true]);
+  t.ok((await hardened.get(large)).value.equals(value));
+});
+
 await t.test('the store conforms when no permit names its fingerprint and group', (t) =>
   conformance(t, (overrides) => {
     const real = open(t, redis.url, overrides);

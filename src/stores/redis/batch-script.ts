@@ -4,7 +4,7 @@
 import type { Address, Content } from '../../core/ports/store.js';
 import type { Argument } from './connection.js';
 import * as envelope from './envelope.js';
-import { LUA_BYTES, RECORDS, type Script, script } from './lua.js';
+import { LUA_BYTES, MAY_RENAME, RECORDS, type Script, script } from './lua.js';
 import { firstName } from './names.js';
 import { WROTE } from './scripts.js';
 
@@ -32,6 +32,7 @@ const MOST_OVERHEAD_BYTES = 5 + 16 + envelope.LONGEST_HEAD_BYTES;
  */
 export const BATCH: Script = script(
   RECORDS,
+  MAY_RENAME,
   `
   local claims, calls, packed = tonumber(ARGV[1]), tonumber(ARGV[2]), ARGV[3]
   local KEYS, call, unpackCall = KEYS, redis.pcall, struct.unpack
@@ -60,7 +61,7 @@ export const BATCH: Script = script(
   end
   -- The expiry is set first, so that the record can never have the staged key's short one.
   local function rename(staged, name, lifetime)
-    if not redis.acl_check_cmd('RENAME', staged, name) then return false end
+    if not mayRename(staged, name) then return false end
     local time = call('TIME')
     local ends = time[1] and time[1] * 1000 + math.floor(time[2] / 1000) + lifetime
     return ends and call('PEXPIREAT', staged, ends) == 1 and call('RENAME', staged, name).ok

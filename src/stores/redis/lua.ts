@@ -34,6 +34,13 @@ export const RECORDS: string = `
   end
   local function found(name, record) return { foundParts(name, record) } end`;
 
+/** The check throws if the server's configuration has turned the command off. */
+export const MAY_RENAME = `
+  local function mayRename(from, to)
+    local isKnown, isAllowed = pcall(redis.acl_check_cmd, 'RENAME', from, to)
+    return isKnown and isAllowed
+  end`;
+
 /** Sets `first` to the first caller's record, and `name` and `record` to the caller's own. It reads only their start. */
 export const FIND: string = `
   local function tokenOf(record) return record:sub(contentAt(record) + 1, contentAt(record) + ${REVISION_AT}) end

@@ -1,7 +1,7 @@
 // The atomic steps on one record. Each takes the KEYS that `namesOf` gives, and the caller's bytes as ARGV[1].
 // Every check comes before the first write, so a script applies whole or not at all.
 import { TTL_AT } from './envelope.js';
-import { allowWhenFull, FIND, GROWTH_WHEN_FULL, INDEX, RECORDS, type Script, script } from './lua.js';
+import { allowWhenFull, FIND, GROWTH_WHEN_FULL, INDEX, MAY_RENAME, RECORDS, type Script, script } from './lua.js';
 
 export const WROTE = 1;
 export const TAKEN_BACK = 2;
@@ -56,6 +56,7 @@ export const CLAIM: Script = script(
  */
 export const SWAP: Script = script(
   START,
+  MAY_RENAME,
   `
   local new, staged = ARGV[5], KEYS[5]
   local function swap()
@@ -63,7 +64,7 @@ export const SWAP: Script = script(
     if staged and redis.call('EXISTS', staged) == 0 then return ${NOT_STAGED} end
     local identity = record:sub(1, contentAt(record))
     local isWhole = new:sub(1, #identity) == identity
-    if staged and not (isWhole and redis.acl_check_cmd('RENAME', staged, name)) then
+    if staged and not (isWhole and mayRename(staged, name)) then
       new, staged = redis.call('GET', staged), nil
     end
     if not isWhole then new = identity .. new:sub(contentAt(new) + 1) end
