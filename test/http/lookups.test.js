@@ -250,14 +250,31 @@ t.test('"did not run" counts for a quoted key if the API knows it in neither for
   );
 });
 
-t.test("a record from before the route had a look-up is asked about in its retry's form", async (t) => {
+t.test('a record from before the route had a look-up is asked about in both forms', async (t) => {
   const api = await startApi(t, undefined);
   const routes = [{ path: '/v1/:thing', lookup: BY_KEY }];
   const later = await startSidecar(t, { ...api.settings, routes, store: api.sidecar.config.store });
-  api.reply = (res, { url }) => json(url === '/lookup/%22k%22' ? '{"ran":true,"status":201}' : '{"ran":false}')(res);
-  await api.sidecar.send({ key: '"k"' });
-  t.has(await later.send({ key: '"k"' }), { status: 201, replayed: true });
-  t.equal(api.upstream.executions('"k"'), 1);
+  api.reply = (res, { url }) => json(url.includes('%22') ? '{"ran":true,"status":201}' : '{"ran":false}')(res);
+  for (const [first, retry] of [
+    ['"a"', '"a"'],
+    ['"b"', 'b'],
+  ]) {
+    await api.sidecar.send({ key: first });
+    t.has(await later.send({ key: retry }), { status: 201, replayed: true }, `${first}, then ${retry}`);
+  }
+  t.equal(api.upstream.ledger.length - api.questions().length, 2);
+});
+
+t.test('after a rerun, a look-up asks about the form of each attempt', async (t) => {
+  for (const ran of ['k', '"k"']) {
+    const api = await startApi(t, BY_KEY, { route: { onUnknown: 'retry' } });
+    // The look-up fails at first, so the retry runs. Both attempts end without a response.
+    for (const key of ran === 'k' ? ['"k"', 'k'] : ['k', '"k"']) t.has(await api.sidecar.send({ key }), UNKNOWN);
+    const known = `/lookup/${encodeURIComponent(ran)}`;
+    api.reply = (res, { url }) => json(url === known ? '{"ran":true,"status":201}' : '{"ran":false}')(res);
+    t.has(await api.sidecar.send({ key: ran }), { status: 201, replayed: true }, ran);
+    t.equal(api.upstream.executions(ran), 1);
+  }
 });
 
 t.test('a key from several fields that had to be escaped is never said not to have run', async (t) => {

@@ -1,4 +1,5 @@
 // Decides what a request gets when its claim finds the caller's own record: a replay, a refusal, or another run.
+import { coveringForm, keyFormOf } from '../lookup/key-form.js';
 import type { LookupResult } from '../lookup/lookups.js';
 import { inProgress, outcomeUnknown, Problem } from '../message/problems.js';
 import type { Replay } from '../ports/request.js';
@@ -70,7 +71,11 @@ export class OwnRecords {
       }
       if (result === 'cannot_tell' && verdict !== 'run_again') return outcomeUnknown('the look-up cannot tell', true);
     }
-    if (verdict === 'run_again') return { kind: 'run_again', facts: record.facts };
+    if (verdict === 'run_again') {
+      // A later look-up must find either attempt.
+      const retried = keyFormOf(claimant.key, claimant.request.head.headers, route.policy.key);
+      return { kind: 'run_again', facts: { ...record.facts, keyForm: coveringForm(record.facts.keyForm, retried) } };
+    }
     return this.#replyFor(verdict, entry, record, claimant);
   }
 

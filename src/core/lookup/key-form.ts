@@ -16,9 +16,15 @@ export function keyFormOf(key: string, headers: RequestHeaders, source: Policy['
   return unlike.every((value) => value === quoted(key)) ? 'quoted' : 'other';
 }
 
+/** A form that covers both a record's attempts and its retry. A record with no form may have been sent in quotes. */
+export function coveringForm(recorded: string, retried: KeyForm): KeyForm {
+  if (recorded === 'other' || retried === 'other') return 'other';
+  return recorded === 'bare' ? retried : 'quoted';
+}
+
 /** The texts under which the API may know the key. If the form is `other`, there may be more. */
 export function spellingsOf(key: string, form: string, source: Policy['key']): string[] {
   // A key from a body is stored escaped.
   if (source.pointers.length === 1) return [decodePercent(key)];
-  return form === 'quoted' ? [key, quoted(key)] : [key];
+  return form === 'quoted' && source.pointers.length === 0 ? [key, quoted(key)] : [key];
 }

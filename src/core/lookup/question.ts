@@ -10,7 +10,7 @@ import type { Policy } from '../policy/policy.js';
 import { parametersOf } from '../policy/router.js';
 import type { HttpClient, OwnRequest } from '../ports/http-client.js';
 import type { Verdict } from '../repair/verdict.js';
-import { keyFormOf, spellingsOf } from './key-form.js';
+import { coveringForm, keyFormOf, spellingsOf } from './key-form.js';
 
 export const LOOKUP_TIMEOUT_MS = 5000;
 const MAX_REPLY_BYTES = 2 ** 20;
@@ -36,21 +36,21 @@ export interface Question {
 }
 
 /**
- * `keyForm` is the record's, if it has one. Returns undefined if the subject lacks something that the URL needs, and a
- * Problem if there is no capacity to read its body now.
+ * `keyForm` is the record's. Without it, the subject is the only attempt. Returns undefined if the subject lacks
+ * something that the URL needs, and a Problem if there is no capacity to read its body now.
  */
 export async function questionAbout(
   subject: Subject,
   policy: Policy,
-  keyForm = '',
+  keyForm?: string,
 ): Promise<Question | undefined | Problem> {
   const lookup = policy.lookup!;
   const pointers = bodyPointersOf(lookup.url);
   const values = pointers.length > 0 ? await subject.sent?.valuesAt(pointers) : undefined;
   if (values instanceof Problem) return values;
-  const form = lookup.url.includes('{key}')
-    ? keyForm || keyFormOf(subject.key, subject.sent?.head.headers ?? {}, policy.key)
-    : 'bare';
+  const sentForm = keyFormOf(subject.key, subject.sent?.head.headers ?? {}, policy.key);
+  const attemptsForm = keyForm === '' ? coveringForm(keyForm, sentForm) : (keyForm ?? sentForm);
+  const form = lookup.url.includes('{key}') ? attemptsForm : 'bare';
   const urls = spellingsOf(subject.key, form, policy.key).map((key) =>
     fillUrl(lookup.url, (placeholder) => {
       const argument = placeholder.slice(placeholder.indexOf(':') + 1);

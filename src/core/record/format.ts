@@ -44,7 +44,7 @@ export interface Facts {
   readonly unknownTtl: number;
   /** The request's span, as `traceId-spanId`, or empty. */
   readonly span: string;
-  /** How the key was sent (see lookup/key-form.ts). Empty if the route had no look-up. */
+  /** How the key was sent (see lookup/key-form.ts). Empty if the route had no look-up and there was no rerun. */
   readonly keyForm: string;
   /** Milliseconds since 1970. */
   readonly created: number;
