@@ -21,6 +21,9 @@ export function whenFull(t, program) {
     for (const record of [first, later]) {
       await refused(t, store.swap(permitFor(record), contentFor(record, { value: Buffer.alloc(1000) })), full);
     }
+    const staged = () => store.swap(permitFor(first), contentFor(first, { value: Buffer.alloc(20_000) }));
+    // A staged swap's clean-up is a write, after which a script may use memory. No claim must come after it.
+    await Promise.all([staged(), store.claim(newRecord()), staged()].map((call) => refused(t, call, full)));
     t.same(await contents(), before, 'no refused write applied in part');
     t.equal((await claimKey(store, strangerTo(first))).kind, 'foreign');
     for (const record of [first, later]) {
