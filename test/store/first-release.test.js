@@ -1,4 +1,5 @@
 // Each store, shared with the real code of release 0.1.0.
+import { open } from 'lmdb';
 import t from 'tap';
 import { claimKey } from '../../dist/core/claim/holders.js';
 import { startPostgres } from '../support/postgres.js';
@@ -40,6 +41,38 @@ await t.test('only an owner upgrades a Postgres schema, and other roles keep wor
   t.equal((await (await openFor(t, server.url)).health()).state, 'up');
   t.equal((await limited.health()).state, 'up');
   t.equal(await limited.notes('test', 'table').add('name', 'value', HOUR), true);
+});
+
+await t.test('in a shared folder, it may take a place that a record has left, and sweeps stay exact', async (t) => {
+  const { url } = STORES.embedded();
+  const [old, store] = [await openOld(t, url), await openFor(t, url)];
+  // With the clock stopped, the first record of each process gets the same place.
+  let now = Date.now();
+  t.capture(Date, 'now', () => now);
+  const [moved, theirs] = [newRecord(), newRecord()];
+  await store.claim(moved);
+  await store.swap(permitFor(moved), contentFor(moved, { ttlMs: 5 * HOUR }));
+  await old.claim(theirs);
+  for (const reader of [old, store]) t.has(await reader.get(theirs), { token: theirs.token, value: theirs.value });
+
+  const root = open({ path: url.slice('file:'.length), overlappingSync: false });
+  t.teardown(() => root.close());
+  const tables = ['index', 'records', 'moves'].map((name) =>
+    root.openDB({ name, encoding: 'binary', keyEncoding: 'binary' }),
+  );
+  const keysOf = () => {
+    root.resetReadTxn();
+    return tables.map((table) => Array.from(table.getKeys(), (key) => key.toString('hex')));
+  };
+  const [, places, [left]] = keysOf();
+  t.ok(places.includes(left), 'the place is in use again');
+
+  now += 3 * HOUR;
+  await until('the first sweep', () => keysOf()[1].length === 1);
+  t.has(await store.get(moved), { token: moved.token, value: Buffer.from('done') });
+  now += 3 * HOUR;
+  await until('the second sweep', () => keysOf()[1].length === 0);
+  t.strictSame(keysOf(), [[], [], []]);
 });
 
 for (const [name, start] of Object.entries(STORES)) {
