@@ -19,7 +19,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        node: [20, 22, 24, 26]
+        node: ["26.10", "26"]
     # As root on Debian, the tests install the servers that they need.
     container:
       image: node:${{ matrix.node }}-bookworm

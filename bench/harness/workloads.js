@@ -30,7 +30,7 @@ function order(size) {
     metadata: { order_id: hex(16), channel: pick(['web', 'ios']), campaign: phrase(2) },
     items: [],
   };
-  for (let length = JSON.stringify(document).length; length < size - 60; ) {
+  for (let length = JSON.stringify(document).length; length < size - 60;) {
     document.items.push(lineItem());
     length += JSON.stringify(document.items.at(-1)).length + 1;
   }

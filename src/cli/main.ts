@@ -1,8 +1,9 @@
 #!/usr/bin/env node
 // Declares the commands. Each is imported only when it runs, so that --help is quick.
-import { createRequire } from 'node:module';
+import './common/node-version.js';
 import { Command, Option } from 'commander';
 import type { Flags } from '../config/load.js';
+import { manifest } from '../support/manifest.js';
 import type { CheckFlags } from './check/check.js';
 import { fail } from './common/fail.js';
 import {
@@ -24,11 +25,9 @@ import type { ReportFlags } from './report/report.js';
 import { declareStore } from './store/declare.js';
 import type { ValidateFlags } from './validate.js';
 
-const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
-
 const program = new Command('oncegate')
   .description('A reverse proxy that makes any HTTP API safe to retry.')
-  .version(version)
+  .version(manifest.version)
   .enablePositionalOptions()
   .hook('preAction', (_program, command) => noteUnreadFile(command))
   .exitOverride((error) => process.exit(error.exitCode === 0 ? 0 : 2))

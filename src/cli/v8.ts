@@ -3,8 +3,7 @@ import { executionAsyncResource } from 'node:async_hooks';
 import { setFlagsFromString } from 'node:v8';
 
 const TIGHT_BYTES = 240 * 2 ** 20;
-/** Node 24 and later start from a larger heap. */
-const USUAL_PERCENT = Number.parseInt(process.versions.node, 10) >= 24 ? 100 : 150;
+const USUAL_PERCENT = 100;
 const CHECK_MS = 250;
 
 const keptAlive: object[] = [];

@@ -32,7 +32,7 @@ function losesSettings(before: string, after: string): boolean {
   const left = new Map<string, number>();
   for (const name of before.match(NAMES_AND_ITEMS) ?? []) left.set(name, (left.get(name) ?? 0) + 1);
   for (const name of after.match(NAMES_AND_ITEMS) ?? []) left.set(name, (left.get(name) ?? 0) - 1);
-  return [...left.values()].some((count) => count > 0);
+  return left.values().some((count) => count > 0);
 }
 
 export interface Watcher {

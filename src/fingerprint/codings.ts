@@ -1,13 +1,14 @@
 import type { Transform } from 'node:stream';
 import zlib from 'node:zlib';
-import { createZstdStream, decodeZstd } from './zstd.js';
 
 /** Data is undecodable if it is damaged, is followed by other bytes, or outgrows its limit. */
 type Decoded = Uint8Array | 'cut short' | 'undecodable';
 
 interface Coding {
-  decode(bytes: Uint8Array, maxBytes: number): Decoded;
+  decodeSync(bytes: Uint8Array, options: object): unknown;
   stream(): Transform;
+  /** A stream keeps up to 2 to the power of this many bytes of its output. */
+  readonly windowBits: number;
 }
 
 /** What a zlib decoder returns under `info: true`, which Node's types do not describe. */
@@ -16,28 +17,28 @@ interface ZlibInfo {
   engine: { bytesWritten: number };
 }
 
-function zlibCoding(decodeSync: (bytes: Uint8Array, options: object) => unknown, stream: () => Transform): Coding {
-  function decode(bytes: Uint8Array, maxBytes: number): Decoded {
-    try {
-      const options = { maxOutputLength: Math.min(maxBytes, 2 ** 32), info: true };
-      const { buffer, engine } = decodeSync(bytes, options) as ZlibInfo;
-      // zlib ignores what follows the end of a stream. An upstream might not.
-      return engine.bytesWritten === bytes.length ? buffer : 'undecodable';
-    } catch (error) {
-      return (error as NodeJS.ErrnoException).code === 'Z_BUF_ERROR' ? 'cut short' : 'undecodable';
-    }
-  }
-  return { decode, stream };
-}
+/** This is Brotli's largest window, and twice what RFC 9659 allows zstd in HTTP. */
+const LARGE_WINDOW_BITS = 24;
 
-const GZIP = zlibCoding(zlib.gunzipSync, zlib.createGunzip);
+const GZIP: Coding = { decodeSync: zlib.gunzipSync, stream: zlib.createGunzip, windowBits: 15 };
+const BROTLI: Coding = {
+  decodeSync: zlib.brotliDecompressSync,
+  stream: zlib.createBrotliDecompress,
+  windowBits: LARGE_WINDOW_BITS,
+};
+const ZSTD: Coding = {
+  // Without this option, the first bytes of one more frame would be read and ignored.
+  decodeSync: (bytes, options) => zlib.zstdDecompressSync(bytes, { ...options, rejectGarbageAfterEnd: true }),
+  stream: () => zlib.createZstdDecompress({ params: { [zlib.constants.ZSTD_d_windowLogMax]: LARGE_WINDOW_BITS } }),
+  windowBits: LARGE_WINDOW_BITS,
+};
 
 const CODINGS = new Map<string, Coding>([
   ['gzip', GZIP],
   ['x-gzip', GZIP],
-  ['deflate', zlibCoding(zlib.inflateSync, zlib.createInflate)],
-  ['br', zlibCoding(zlib.brotliDecompressSync, zlib.createBrotliDecompress)],
-  ['zstd', { decode: decodeZstd, stream: createZstdStream }],
+  ['deflate', { decodeSync: zlib.inflateSync, stream: zlib.createInflate, windowBits: 15 }],
+  ['br', BROTLI],
+  ['zstd', ZSTD],
 ]);
 
 export const CODING_NAMES: readonly string[] = [...CODINGS.keys()];
@@ -48,6 +49,11 @@ const MAX_CODINGS = 3;
 /** The streams that undo a Content-Encoding, in the order to pipe through, or undefined if it cannot be undone. */
 export function decodingStreams(contentEncoding: string): Transform[] | undefined {
   return codingsToUndo(contentEncoding, CODING_NAMES)?.map((coding) => coding.stream());
+}
+
+/** The most bytes of their own output that those streams keep in memory. */
+export function historyBytesOf(contentEncoding: string): number {
+  return codingsToUndo(contentEncoding, CODING_NAMES)?.reduce((sum, { windowBits }) => sum + 2 ** windowBits, 0) ?? 0;
 }
 
 /** The body without its codings, or undefined if one is not `known`, the data is damaged or it outgrows `maxBytes`. */
@@ -71,8 +77,19 @@ export function isCutShort(body: Uint8Array, contentEncoding: string, maxBytes: 
 
 function undo(body: Uint8Array, codings: Coding[] | undefined, maxBytes: number): Decoded {
   const step = (bytes: Decoded, coding: Coding): Decoded =>
-    typeof bytes === 'string' ? bytes : coding.decode(bytes, maxBytes);
+    typeof bytes === 'string' ? bytes : decode(coding, bytes, maxBytes);
   return codings?.reduce(step, body) ?? 'undecodable';
+}
+
+function decode(coding: Coding, bytes: Uint8Array, maxBytes: number): Decoded {
+  try {
+    const options = { maxOutputLength: Math.min(maxBytes, 2 ** 32), info: true };
+    const { buffer, engine } = coding.decodeSync(bytes, options) as ZlibInfo;
+    // zlib ignores what follows the end of a stream. An upstream might not.
+    return engine.bytesWritten === bytes.length ? buffer : 'undecodable';
+  } catch (error) {
+    return (error as NodeJS.ErrnoException).code === 'Z_BUF_ERROR' ? 'cut short' : 'undecodable';
+  }
 }
 
 function codingsToUndo(contentEncoding: string, known: readonly string[]): Coding[] | undefined {

@@ -30,7 +30,7 @@ async function read(table: Notes): Promise<{ acceptedAt: number; stored: Map<str
 
 export async function hasOpenLoss(store: Store, namespace: string): Promise<boolean> {
   const { acceptedAt, stored } = await read(tableOf(store, namespace));
-  return [...stored.values()].some(({ seenAt }) => seenAt > acceptedAt);
+  return stored.values().some(({ seenAt }) => seenAt > acceptedAt);
 }
 
 /** Accepts every loss up to now, including one that a sidecar has not noticed yet. */

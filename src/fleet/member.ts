@@ -150,7 +150,7 @@ export class Member {
 
   /** Resolves once every connection so far has been checked, and only if no loss is open. */
   async #requireTrust(): Promise<void> {
-    for (const connections = this.#connections; this.#checkedConnections < connections; ) {
+    for (const connections = this.#connections; this.#checkedConnections < connections;) {
       this.#checking ??= this.#judge(() => this.#witness.check()).finally(() => {
         this.#checking = undefined;
       });

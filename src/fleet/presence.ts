@@ -38,7 +38,7 @@ export async function findLivePeer(
   const recent = async (): Promise<Note[]> =>
     (await allNotes(tableOf(store, namespace))).filter((note) => silenceOf(note) < SILENT_MS && matches(peerOf(note)));
   const before = new Map((await recent()).map(({ name, value }) => [name, value]));
-  for (const until = performance.now() + WATCH_MS; before.size > 0 && performance.now() < until; ) {
+  for (const until = performance.now() + WATCH_MS; before.size > 0 && performance.now() < until;) {
     await sleep(BEAT_MS / 5);
     const live = (await recent()).find(({ name, value }) => before.get(name) !== value);
     if (live) return peerOf(live);

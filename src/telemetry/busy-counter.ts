@@ -8,14 +8,11 @@ class Branch {
   count = 0;
 
   to(value: string): Branch {
-    let branch = this.next.get(value);
-    if (!branch) {
-      branch = new Branch();
-      this.next.set(value, branch);
-    }
-    return branch;
+    return this.next.getOrInsertComputed(value, newBranch);
   }
 }
+
+const newBranch = (): Branch => new Branch();
 
 export class BusyCounter {
   readonly #root = new Branch();

@@ -13,7 +13,9 @@ export class WorkerThread implements BodyWorker {
     const pool = await this.#pool;
     // The body itself is still to be forwarded, so the thread gets a copy.
     const body = new Uint8Array(job.request.body);
-    return pool.run({ ...job, request: { ...job.request, body } }, { name, transferList: [body.buffer] });
+    // piscina's type for the list is wrong under Node 26's types.
+    const transferList = [body.buffer] as never;
+    return pool.run({ ...job, request: { ...job.request, body } }, { name, transferList });
   }
 
   async close(): Promise<void> {

@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import t from 'tap';
 import { changed, reordered } from '../../dist/cli/check/bodies.js';
 import { freePort } from '../support/scratch.js';
@@ -71,7 +71,7 @@ t.test('a request that does not succeed is sent once', async (t) => {
 
 t.test("a body's variations keep each of its values", async (t) => {
   t.equal(String(reordered(Buffer.from(BODY))), '{"currency":"gbp","amount":12345678901234567890}');
-  for (const object of fc.sample(fc.dictionary(fc.string(), fc.jsonValue(), { minKeys: 2 }), {
+  for (const object of await fc.sample(fc.dictionary(fc.string(), fc.jsonValue(), { minKeys: 2 }), {
     seed: 1,
     numRuns: 50,
   })) {

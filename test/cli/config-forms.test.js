@@ -1,6 +1,6 @@
 // What people type is read as they meant it, or refused with its cause.
 import { dirname } from 'node:path';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import t from 'tap';
 import { z } from 'zod';
 import { mistakesOf } from '../../dist/config/issues.js';
@@ -40,7 +40,7 @@ t.test('a duration has a unit of fixed length for each number', async (t) => {
   const units = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
   const terms = fc.array(fc.tuple(fc.nat(999), fc.constantFrom(...Object.keys(units))), { minLength: 1, maxLength: 3 });
   const isSum = (each) => read(each.flat().join('')) === each.reduce((sum, [n, unit]) => sum + n * units[unit], 0);
-  t.doesNotThrow(() => fc.assert(fc.property(terms, isSum), { seed: 1 }));
+  await t.resolves(fc.assert(fc.property(terms, isSum), { seed: 1 }));
 });
 
 t.test('a size is decimal or binary as its unit says', async (t) => {

@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import t from 'tap';
 import { parse, stringify } from 'yaml';
 import { loadConfig } from '../../dist/config/load.js';
@@ -90,7 +90,7 @@ t.test('a caller that would be a guess is only a comment', async (t) => {
 
 t.test('no route hides another, in whatever order the paths come', async (t) => {
   const segment = fc.constantFrom('/a', '/b', '/{id}', '/{id}:a', '/{id}.b:a', '/a{id}');
-  const samples = fc.sample(fc.array(segment, { minLength: 1, maxLength: 3 }), { seed: 1, numRuns: 300 });
+  const samples = await fc.sample(fc.array(segment, { minLength: 1, maxLength: 3 }), { seed: 1, numRuns: 300 });
   const paths = new Set(['/{proxy+}', '/a/{proxy+}', ...samples.map((parts) => parts.join(''))]);
   const { config } = await init({ paths: Object.fromEntries(Array.from(paths, (path) => [path, post(path)])) });
   t.equal(config.routes.length, paths.size);

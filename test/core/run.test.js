@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import t from 'tap';
 import { StoreError } from '../../dist/core/ports/store.js';
 import { until } from '../support/wait.js';
@@ -96,5 +96,5 @@ t.test('however attempts end, a key is forwarded again only after one that prova
     return core.forwarded - before === (first === -1 ? endings.length : first + 1);
   };
   const endings = fc.array(fc.constantFrom(...didNothing, ...mayHaveRun), { maxLength: 5 });
-  await t.resolves(fc.assert(fc.asyncProperty(endings, holds), { seed: 1, numRuns: 60 }));
+  await t.resolves(fc.assert(fc.property(endings, holds), { seed: 1, numRuns: 60 }));
 });

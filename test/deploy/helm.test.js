@@ -1,6 +1,6 @@
 import { cpSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import t from 'tap';
 import { parse } from 'yaml';
 import { configSchema, jsonSchema } from '../../dist/config/schema.js';
@@ -182,7 +182,7 @@ t.test('the app outlives the drain, and the grace period outlasts both, whatever
   const timeout = fc.option(duration.map((parts) => parts.join('')));
   const policy = (value, name) => (value === null ? {} : { [name]: value });
   const inputs = [timeout, fc.array(timeout, { maxLength: 3 }), fc.constantFrom('timeout', 'Timeout', 'time_out')];
-  const property = fc.asyncProperty(...inputs, async (ofDefaults, ofRoutes, name) => {
+  const property = fc.property(...inputs, async (ofDefaults, ofRoutes, name) => {
     const routes = ofRoutes.map((value) => ({ path: '/', ...policy(value, name) }));
     const { spec } = podOf(await example({ defaults: policy(ofDefaults, name), routes }));
     const asRead = (value) =>

@@ -112,7 +112,7 @@ def escape(text):
 
 
 def is_plain(name):
-    word = r"""[^][.+"' \0-\x1f\x7f]+"""
+    word = r"""[^][.+,"' \0-\x1f\x7f]+"""
     words = rf"{word}((\.| +){word})*"
     return re.fullmatch(rf"{words}(\[{words}\]){{0,32}}", name) and name[0] not in "?{<\ufeff"
 

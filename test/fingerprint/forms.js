@@ -1,6 +1,6 @@
 // Awkward forms, for checking that real parsers read alike all those that share a digest.
 import { isDeepStrictEqual } from 'node:util';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { createFingerprinter } from '../../dist/fingerprint/index.js';
 
 const PLAIN_NAMES = 'a b c a_b a[b] a[c] a[0] a[1] a[25] a[b][c] a[0][b] a[1][b] a[length] b.c é 名 utf8'.split(' ');
@@ -43,13 +43,13 @@ const REQUESTS = {
 };
 
 /** Eight orders and spellings each of `numRuns` forms. A character is a byte. */
-export function awkwardForms(numRuns) {
+export async function awkwardForms(numRuns) {
   const many = Array.from({ length: 1001 }, (_, at) => `f${at}=1`);
-  return [...fc.sample(variants, { seed: 12, numRuns }).flat(), many.join('&'), many.toReversed().join('&')];
+  return [...(await fc.sample(variants, { seed: 12, numRuns })).flat(), many.join('&'), many.toReversed().join('&')];
 }
 
 /** Forms whose names are put together from a few pieces, so that many nearly collide, and some at the limits. */
-export function assembledForms(numRuns, seed = 17) {
+export async function assembledForms(numRuns, seed = 17) {
   const words = 'a A b ab a_b a.b a+b a%20+b 0 00 01 1 10 ss ß ſ S é %C3%89 \\ \uffff 😀 %25 %3D prefix'.split(' ');
   const marks = `[ ] %5B %5d . + , %2C ' " ? { < %00 %1f %2b %7F %7E %EF%BB%BF utf8 _charset_`.split(' ');
   const word = mostly(words, marks);
@@ -65,13 +65,15 @@ export function assembledForms(numRuns, seed = 17) {
     ...['ΐ'.repeat(128), 'utf8', 'utf8=', '_charset_=utf-8', '_charset_=Utf-8'].map((last) => `\uffff&${last}`),
     Array.from({ length: 1000 }, (_, at) => `item[${(at * 7) % 300}]=${at}`).join('&'),
   ];
-  return [...fc.sample(text, { seed, numRuns }), ...atLimits].map((form) => Buffer.from(form).toString('latin1'));
+  return [...(await fc.sample(text, { seed, numRuns })), ...atLimits].map((form) =>
+    Buffer.from(form).toString('latin1'),
+  );
 }
 
 /** Lists of two or more different texts that share a digest as a `form` or as a `query`. */
-export function groupsThatMatch(place, numRuns) {
+export async function groupsThatMatch(place, numRuns) {
   const groups = new Map();
-  for (const text of new Set(awkwardForms(numRuns))) {
+  for (const text of new Set(await awkwardForms(numRuns))) {
     // A target cannot hold these.
     if (place === 'query' && /[^!-~\x80-\xff]/.test(text)) continue;
     const { digest } = fingerprint(REQUESTS[place](text));

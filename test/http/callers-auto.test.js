@@ -1,7 +1,7 @@
 // Honest retries that differ from their first attempt, under the defaults and under a tuned `auto`.
 import { hash, randomUUID } from 'node:crypto';
 import { gzipSync } from 'node:zlib';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import t from 'tap';
 import { createAutoCaller } from '../../dist/core/caller/auto.js';
 import { CHARGE } from '../support/client.js';
@@ -229,7 +229,7 @@ t.test('whatever headers and cookies differ, two requests with one random key ne
     () => `order-${randomUUID()}`,
     () => `a1${hash('md5', randomUUID())}`,
   );
-  const runsOnce = fc.asyncProperty(keyMaker, request, request, fc.boolean(), async (makeKey, one, other, isRace) => {
+  const runsOnce = fc.property(keyMaker, request, request, fc.boolean(), async (makeKey, one, other, isRace) => {
     const key = makeKey();
     const first = sidecar.send({ key, ...one });
     if (!isRace) await first;

@@ -1,4 +1,7 @@
+import { once } from 'node:events';
+import { createSecureServer } from 'node:http2';
 import t from 'tap';
+import { makeCertificates } from '../support/certificates.js';
 import { startSidecar } from '../support/sidecar.js';
 import { startUpstream } from '../support/upstream.js';
 
@@ -30,6 +33,20 @@ t.test('a refreshed token gets its replay, and another user their own response',
   t.match(await send('order-1001', 'other'), { status: 201, replayed: false });
   t.match(await send('order-1001', 'new'), { replayed: true, text: first.text });
   t.equal(upstream.executions('order-1001'), 2);
+});
+
+t.test('an auth service that offers HTTP/2 over TLS is understood', async (t) => {
+  const { caFile, server: identity } = makeCertificates();
+  const server = createSecureServer({ ...identity, allowHTTP1: true }, judge).listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  t.teardown(() => void server.close());
+  const caller = { forwardAuth: { ...forwardAuth, url: `https://127.0.0.1:${server.address().port}/check` } };
+  const env = { NODE_EXTRA_CA_CERTS: caFile };
+  const own = await startSidecar(t, { upstream: upstream.url, defaults: { caller } }, { env });
+  for (const [token, replayed] of Object.entries({ old: false, other: false, new: true })) {
+    t.has(await own.send({ key: 'tls', headers: { authorization: `Bearer ${token}` } }), { status: 201, replayed });
+  }
+  t.equal(upstream.executions('tls'), 2);
 });
 
 t.test("a revoked token gets the auth service's refusal in place of its replay", async (t) => {

@@ -1,6 +1,6 @@
 // Upstreams that close connections: to end a response, or without saying so.
 import { gzipSync } from 'node:zlib';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import t from 'tap';
 import { stopsShort } from '../../dist/proxy/client/cut-short.js';
 import { ask, message, rawAnswer, rawRequest, startRawUpstream } from '../support/raw.js';
@@ -56,7 +56,7 @@ await t.test('every beginning of a JSON document stops short, and the document d
     const body = Buffer.from(JSON.stringify(value));
     return !isCut(body) && [...body.keys()].every((length) => isCut(body.subarray(0, length)));
   };
-  t.doesNotThrow(() => fc.assert(fc.property(documents, holds), { seed: 1, numRuns: 200 }));
+  await t.resolves(fc.assert(fc.property(documents, holds), { seed: 1, numRuns: 200 }));
 });
 
 /** `closeAfterMs` may be changed. `reuses` counts the requests that came on a connection that had served one. */

@@ -25,6 +25,7 @@ async function reportedAfter(t, script) {
 
 t.test('every patch applies on this Node and undici', async (t) => {
   t.same(await reportedAfter(t, ''), []);
+  t.same(await reportedAfter(t, `process.env.UNDICI_USE_MILO = '1'`), []);
 });
 
 t.test('a patch whose hook is gone says so at start', async (t) => {

@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import t from 'tap';
 import { ask, chunked, message, rawAnswer, rawClient, rawRequest, startRawUpstream } from '../support/raw.js';
 import { startSidecar } from '../support/sidecar.js';
@@ -198,7 +198,7 @@ await t.test('no damage to a request or a response harms the process', async (t)
   );
   const cases = fc.tuple(fc.array(requests, { minLength: 1, maxLength: 2 }), edits, answers, edits);
   const options = { seed: Number(process.env.SEED ?? 9110), numRuns: Number(process.env.RUNS ?? 400) };
-  for (const [index, [request, requestEdits, answer, answerEdits]] of fc.sample(cases, options).entries()) {
+  for (const [index, [request, requestEdits, answer, answerEdits]] of (await fc.sample(cases, options)).entries()) {
     upstream.handle = (_request, socket) => socket.end(answerEdits.reduce(damage, answer), 'latin1');
     const client = rawClient(sidecar.port);
     client.socket.end(requestEdits.reduce(damage, request.join('').replaceAll('KEY', `damage-${index}`)), 'latin1');

@@ -107,11 +107,9 @@ await t.test('HTTP/2 is loaded by the first connection that speaks it', async (t
   t.equal(await hasHttp2(), true);
 });
 
-await t.test('a key with white space around it counts, or is refused where Node drops it', async (t) => {
-  const first = await sendHttp2(session, { key: ' padded ', path: '/required' });
-  const isDropped = first.code === 'idempotency_key_missing';
-  t.ok(!isDropped || Number.parseInt(process.versions.node, 10) < 24);
-  t.has(await sendHttp2(session, { key: 'padded', path: '/required' }), { status: 201, replayed: !isDropped });
+await t.test('a key with white space around it counts', async (t) => {
+  t.has(await sendHttp2(session, { key: ' padded ' }), { status: 201, replayed: false });
+  t.has(await sendHttp2(session, { key: 'padded' }), { status: 201, replayed: true });
   t.equal(upstream.executions('padded'), 1);
 });
 

@@ -1,5 +1,5 @@
 // Look-ups that run when a retry comes.
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import t from 'tap';
 import { fillUrl } from '../../dist/core/policy/lookup-url.js';
 import { runCli, startSidecar, writeConfig } from '../support/sidecar.js';
@@ -168,7 +168,7 @@ t.test('no value can change the host or climb the path', async (t) => {
       decoded.pathname.startsWith('/in/')
     );
   };
-  t.doesNotThrow(() => fc.assert(fc.property(value, staysInPlace), { seed: 1, numRuns: 3000 }));
+  await t.resolves(fc.assert(fc.property(value, staysInPlace), { seed: 1, numRuns: 3000 }));
   t.equal(
     fillUrl('/in/{key}?q={key}', () => 'a/b.c'),
     '/in/a%2Fb.c?q=a%2Fb.c',

@@ -1,8 +1,8 @@
 // What a replay changes in the stored response.
+import { zstdCompressSync as zstd } from 'node:zlib';
 import t from 'tap';
 import { startSidecar } from '../support/sidecar.js';
 import { startUpstream } from '../support/upstream.js';
-import { zstd } from '../support/zstd.js';
 
 const upstream = await startUpstream(t);
 const sidecar = await startSidecar(t, { upstream: upstream.url });

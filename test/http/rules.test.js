@@ -1,9 +1,9 @@
 // Two replicas share a store while one of them has new fingerprint rules.
+import { zstdCompressSync as zstd } from 'node:zlib';
 import t from 'tap';
 import { startRedis } from '../support/redis.js';
 import { startSidecar } from '../support/sidecar.js';
 import { startUpstream } from '../support/upstream.js';
-import { zstd } from '../support/zstd.js';
 
 const upstream = await startUpstream(t);
 const shared = { upstream: upstream.url, store: (await startRedis(t)).url };

@@ -101,7 +101,9 @@ t.test('a request that is not sampled is left alone, and a stop sends what is qu
   );
   await sidecar.send({ key: 'a', headers: { traceparent: `00-${TRACE}-${PARENT}-01` } });
   t.equal(await sidecar.stop(), 0);
-  t.strictSame((await collector.request('replayed')).links, [], 'the first request has no span to link to');
+  // OTLP's JSON may leave out an empty list.
+  const { links = [] } = await collector.request('replayed');
+  t.strictSame(links, [], 'the first request has no span to link to');
   t.equal(collector.spans().length, 2);
 });
 

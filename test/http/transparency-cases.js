@@ -1,6 +1,6 @@
 // Generates raw requests and raw responses of the kinds that old clients and servers send.
 import { gzipSync } from 'node:zlib';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { chunked, message } from '../support/raw.js';
 
 const from = (...values) => fc.constantFrom(...values);

@@ -1,6 +1,6 @@
 // The same raw request goes straight to a server and through Oncegate, and both ends compare what they saw.
 import assert from 'node:assert/strict';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import t from 'tap';
 import { ask, startRawUpstream } from '../support/raw.js';
 import { startRedis } from '../support/redis.js';
@@ -64,8 +64,8 @@ async function compare(sidecar, { isKeyed, replays }, request, answer) {
 }
 
 /** Every listed target, body and method at least once, whatever the seed. */
-function examples() {
-  const picked = fc.sample(fc.tuple(requests, answers), { seed, numRuns: TARGETS.length });
+async function examples() {
+  const picked = await fc.sample(fc.tuple(requests, answers), { seed, numRuns: TARGETS.length });
   return picked.map(([request, answer], index) => {
     const [method, content] = [METHODS[index % METHODS.length], CONTENTS[index % CONTENTS.length]];
     return [{ ...request, method, content, target: TARGETS[index] }, answer];
@@ -80,8 +80,8 @@ for (const [name, mode, kind] of [
   await t.test(name, async (t) => {
     const defaults = { mode, methods: METHODS };
     const sidecar = await startSidecar(t, { upstream: upstream.url, store: redis.url, defaults });
-    const property = fc.asyncProperty(requests, answers, (request, answer) => compare(sidecar, kind, request, answer));
-    await t.resolves(fc.assert(property, { seed, numRuns, examples: examples(), includeErrorInReport: true }));
+    const property = fc.property(requests, answers, (request, answer) => compare(sidecar, kind, request, answer));
+    await t.resolves(fc.assert(property, { seed, numRuns, examples: await examples(), includeErrorInReport: true }));
     t.equal(sidecar.stderr, '');
   });
 }

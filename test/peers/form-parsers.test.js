@@ -27,7 +27,7 @@ for line in sys.stdin:
 const FLAGS = { php: '-r', ruby: '-e', python3: '-c' };
 
 for (const place of ['form', 'query']) {
-  const groups = groupsThatMatch(place, 6000);
+  const groups = await groupsThatMatch(place, 6000);
   const texts = groups.flat();
   const input = texts.map((text) => `${Buffer.from(text, 'latin1').toString('hex')}\n`).join('');
   for (const [program, script] of Object.entries(PARSERS)) {

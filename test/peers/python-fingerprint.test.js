@@ -28,7 +28,7 @@ t.test('the Python version agrees on random and damaged JSON, forms and queries'
     headers: { 'content-type': 'application/json' },
     bodyBase64: body.toString('base64'),
   }));
-  for (const [at, form] of awkwardForms(400).entries()) {
+  for (const [at, form] of (await awkwardForms(400)).entries()) {
     cases.push({
       rules: { ignoreFields: at % 3 === 0 ? ['b', 'a[b]', 'é'] : [] },
       method: 'POST',

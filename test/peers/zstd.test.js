@@ -1,6 +1,6 @@
 // Frames made by the zstd command, which has more kinds of them than the library that the other tests use.
 import { execFileSync } from 'node:child_process';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import t from 'tap';
 import { decodeBody, isCutShort } from '../../dist/fingerprint/codings.js';
 import { ORDINARY } from '../fingerprint/bodies.js';
@@ -26,7 +26,7 @@ t.test('zstd, in every kind of frame', async (t) => {
 
 t.test('damaged zstd never decodes to other bytes', async (t) => {
   const frame = zstd(BODY);
-  const changes = fc.sample(fc.tuple(fc.nat(frame.length - 1), fc.integer({ min: 1, max: 255 })), {
+  const changes = await fc.sample(fc.tuple(fc.nat(frame.length - 1), fc.integer({ min: 1, max: 255 })), {
     seed: 5,
     numRuns: 500,
   });

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import t from 'tap';
 import { parse } from 'yaml';
 import { hiddenRoutes } from '../../dist/config/hidden-routes.js';
@@ -72,7 +72,7 @@ t.test('a route is called hidden exactly when no path reaches it', async (t) => 
     const unreached = [...routes.keys()].filter((index) => !reached.has(index));
     return String(hiddenRoutes(routes).map(({ index }) => index)) === String(unreached);
   });
-  t.doesNotThrow(() => fc.assert(agrees, { seed: 1, numRuns: 300 }));
+  await t.resolves(fc.assert(agrees, { seed: 1, numRuns: 300 }));
 });
 
 t.test('validate --check-store tells a good store from an unsafe or absent one, and creates none', async (t) => {

@@ -15,7 +15,7 @@ const onLinux = { skip: skipUnless(process.platform === 'linux', 'prlimit exists
 /** Claims, several at a time, until all are refused. */
 async function fill(call, fields) {
   const [kept, refused] = [[], []];
-  for (let before = -1; kept.length > before; ) {
+  for (let before = -1; kept.length > before;) {
     before = kept.length;
     const records = Array.from({ length: 16 }, () => newRecord({ value: randomBytes(1500), ...fields }));
     const failures = await Promise.all(records.map((record) => failureOf(call('claim', record))));

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import t from 'tap';
 import { encodePending } from '../../dist/core/record/format.js';
 import { addressOf, idOf } from '../../dist/core/repair/id.js';
@@ -42,7 +42,7 @@ t.test('an id is safe in a shell, and leads back to its record', async (t) => {
     const id = idOf(address);
     return /^[\w.%-]+$/.test(id) && JSON.stringify(addressOf(id, 'n')) === JSON.stringify(address);
   });
-  t.doesNotThrow(() => fc.assert(leadsBack, { seed: 1, numRuns: 500 }));
+  await t.resolves(fc.assert(leadsBack, { seed: 1, numRuns: 500 }));
 });
 
 t.test("show takes a key as its client knows it, and clients' text stays text", async (t) => {

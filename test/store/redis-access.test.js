@@ -1,6 +1,6 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import t from 'tap';
 import { claimKey } from '../../dist/core/claim/holders.js';
 import { explain, troubleFrom } from '../../dist/stores/redis/failures.js';
@@ -41,7 +41,7 @@ await t.test('URLs are read as people write them', async (t) => {
 
 await t.test('any percent-encoded password survives the URL', async (t) => {
   const survives = (password) => parseTarget(`redis://u:${encodeURIComponent(password)}@h`).password === password;
-  t.doesNotThrow(() => fc.assert(fc.property(fc.string({ unit: 'grapheme' }), survives), { seed: 1 }));
+  await t.resolves(fc.assert(fc.property(fc.string({ unit: 'grapheme' }), survives), { seed: 1 }));
 });
 
 await t.test('a malformed URL is refused with its cause and without its text', async (t) => {

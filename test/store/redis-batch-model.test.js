@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { hash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import t from 'tap';
 import { claimKey } from '../../dist/core/claim/holders.js';
 import { recordBytes } from '../../dist/stores/redis/envelope.js';
@@ -118,7 +118,7 @@ async function assertSomeOrderGives(found, plan) {
 await t.test('a batch does what its calls do one at a time, also after Redis has forgotten the script', async (t) => {
   const batch = fc.array(keyInBatch, { minLength: 1, maxLength: 60, size: 'max' });
   let renames = 0;
-  const property = fc.asyncProperty(batch, fc.boolean(), async (plans, forgetsScripts) => {
+  const property = fc.property(batch, fc.boolean(), async (plans, forgetsScripts) => {
     await client.flushall();
     const keys = await Promise.all(plans.map(prepare));
     if (forgetsScripts) await client.script('FLUSH');

@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import t from 'tap';
 import { describeStore, storeKind } from '../../dist/stores/common/url.js';
 import { failureOf, openFor } from './records.js';
@@ -37,7 +37,7 @@ await t.test('no password shows, whatever it holds unescaped', async (t) => {
     const urls = [`redis+cluster://user:${password}@a:1,b:2`, `postgres://user@db/shop?password=${password}`];
     return urls.every((url) => !describeStore(url).includes('Z'));
   });
-  t.doesNotThrow(() => fc.assert(hidden, { seed: 7, numRuns: 2000 }));
+  await t.resolves(fc.assert(hidden, { seed: 7, numRuns: 2000 }));
 });
 
 await t.test('an unknown scheme is refused with the known ones', async (t) => {

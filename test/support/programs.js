@@ -52,9 +52,6 @@ const PACKAGES = {
   actionlint: { conda: 'actionlint' },
   buildah: { debian: 'buildah' },
   debootstrap: { debian: 'debootstrap' },
-  'node-20': { conda: 'nodejs=20', file: 'node' },
-  'node-22': { conda: 'nodejs=22', file: 'node' },
-  'node-24': { conda: 'nodejs=24', file: 'node' },
   'node-26': { conda: 'nodejs=26', file: 'node' },
 };
 
@@ -165,7 +162,7 @@ function run(program, args) {
   return status === 0 ? undefined : `${program} ${args[0]} failed: ${stderr?.trim().slice(-500)}`;
 }
 
-function oneProcessAtATime(work) {
+export function oneProcessAtATime(work) {
   mkdirSync(TOOLS, { recursive: true });
   const lock = join(TOOLS, 'install.lock');
   while (!tryLock(lock)) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 200);

@@ -32,7 +32,7 @@ export function parseMessage(text, { isAnswer = false, hasEnded = false, method,
     return { startLine, status, headers, header, body, rest };
   }
   if (header('transfer-encoding')) {
-    for (let size = -1; size !== 0; ) {
+    for (let size = -1; size !== 0;) {
       const sizeLine = /^[\da-f]+\r\n/i.exec(rest)?.[0];
       size = Number.parseInt(sizeLine, 16);
       if (!sizeLine || rest.length < sizeLine.length + size + 2) return undefined;

@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import t from 'tap';
 import { createAutoCaller } from '../../dist/core/caller/auto.js';
 
@@ -14,7 +14,7 @@ t.test('a remembered caller is the one that a new sidecar would name', async (t)
   const agrees = fc.property(fc.dictionary(name, value, { maxKeys: 3 }), (headers) => {
     return JSON.stringify(remembering(headers)) === JSON.stringify(create()(headers));
   });
-  t.doesNotThrow(() => fc.assert(agrees, { seed: 1, numRuns: 3000 }));
+  await t.resolves(fc.assert(agrees, { seed: 1, numRuns: 3000 }));
   t.not(remembering({ authorization: 'acookie:b' }).id, remembering({ authorization: 'a', cookie: 'b' }).id);
 });
 

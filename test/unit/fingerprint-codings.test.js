@@ -1,13 +1,12 @@
 import { execFileSync } from 'node:child_process';
-import { once } from 'node:events';
 import { Readable } from 'node:stream';
 import { buffer, text } from 'node:stream/consumers';
-import { brotliCompressSync, deflateSync, gzipSync } from 'node:zlib';
+import { brotliCompressSync, constants, deflateSync, gzipSync, zstdCompressSync as zstd } from 'node:zlib';
 import { fingerprint } from 'oncegate/fingerprint';
 import t from 'tap';
 import { decodeBody, decodingStreams, isCutShort } from '../../dist/fingerprint/codings.js';
+import { streamDecoded } from '../../dist/proxy/message/decoding.js';
 import { ORDINARY } from '../fingerprint/bodies.js';
-import { zstd } from '../support/zstd.js';
 
 const MIB = 1024 * 1024;
 const CODINGS = {
@@ -61,15 +60,31 @@ t.test('codings stack, and unknown ones are left alone', async (t) => {
   for (const coding of ['gzip', 'deflate', 'zstd']) t.notOk(isCutShort(BODY, coding, MIB), `text labelled ${coding}`);
 });
 
-t.test('zstd streams hold a bounded amount between them', async (t) => {
-  await t.rejects(buffer(decoding(zstd(Buffer.alloc(16 * MIB + 1)), 'zstd')), /undecodable/);
-  const large = zstd(Buffer.alloc(16 * MIB));
-  const unread = Array.from({ length: 4 }, () => decoding(large, 'zstd'));
-  await Promise.all(unread.map((stream) => once(stream, 'readable')));
-  await t.rejects(buffer(decoding(large, 'zstd')), /undecodable/);
-  t.same(await buffer(decoding(zstd(BODY), 'zstd')), BODY, 'a small one still has room');
-  unread[0].destroy();
-  for (let round = 0; round < 2; round++) t.equal((await buffer(decoding(large, 'zstd'))).length, 16 * MIB);
+t.test('a zstd frame is followed by a whole frame or by nothing', async (t) => {
+  const frame = zstd(BODY);
+  t.same(decodeBody(Buffer.concat([frame, frame]), 'zstd', MIB), Buffer.concat([BODY, BODY]));
+  for (let length = 1; length < frame.length; length++) {
+    if (decodeBody(Buffer.concat([frame, frame.subarray(0, length)]), 'zstd', MIB)) t.fail(`${length} more bytes`);
+  }
+});
+
+for (const coding of ['br', 'zstd']) {
+  t.test(`${coding} streams hold a bounded amount between them`, async (t) => {
+    const large = CODINGS[coding](Buffer.alloc(17 * MIB));
+    const stalled = Array.from({ length: 4 }, () => streamDecoded(large, coding));
+    for (const stream of stalled) for (let read = 0; read < 16 * MIB;) read += (await stream.next()).value.length;
+    await t.rejects(buffer(streamDecoded(large, coding)), /too many/);
+    t.same(await buffer(streamDecoded(CODINGS[coding](BODY), coding)), BODY, 'a small one still has room');
+    t.equal((await buffer(streamDecoded(gzipSync(Buffer.alloc(MIB)), 'gzip'))).length, MIB, 'and so has gzip');
+    await stalled[0].return();
+    for (let round = 0; round < 2; round++) t.equal((await buffer(streamDecoded(large, coding))).length, 17 * MIB);
+    for (const stream of stalled) await stream.return();
+  });
+}
+
+t.test('a zstd stream with a window over 16 MiB fails before its first byte', async (t) => {
+  const frame = zstd(Buffer.alloc(17 * MIB), { params: { [constants.ZSTD_c_windowLog]: 25 } });
+  await t.rejects(streamDecoded(frame, 'zstd').next(), { code: 'ZSTD_error_frameParameter_windowTooLarge' });
 });
 
 t.test('the library can be required, and lets its process end after decoding zstd', async (t) => {

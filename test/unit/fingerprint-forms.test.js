@@ -1,5 +1,5 @@
 import querystring from 'node:querystring';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { fingerprint, hashedBytes } from 'oncegate/fingerprint';
 import qs from 'qs';
 import t from 'tap';
@@ -35,7 +35,7 @@ t.test('fields keep their order where a parser goes by it', async (t) => {
 t.test('any text matches under any percent-encoding, and no other text does', async (t) => {
   const escapeAll = (text) => Buffer.from(text).toString('hex').replace(/../g, '%$&');
   const text = fc.oneof(fc.string(), fc.string({ unit: 'binary' }));
-  for (const [a, b] of fc.sample(fc.tuple(text, text), { seed: 3, numRuns: 150 })) {
+  for (const [a, b] of await fc.sample(fc.tuple(text, text), { seed: 3, numRuns: 150 })) {
     const usual = asForm(String(new URLSearchParams({ 'to[x]': a, note: b })));
     t.equal(asForm(`note=${escapeAll(b)}&${escapeAll('to[x]')}=${encodeURIComponent(a)}`), usual);
     t.equal(asForm(String(new URLSearchParams({ 'to[x]': b, note: a }))) === usual, a === b);
@@ -55,7 +55,7 @@ t.test('the canonical form is the one that the manual specifies', async (t) => {
     form: (text) => part({ headers: { 'content-type': FORM }, body: Buffer.from(text, 'latin1') }, 3),
     query: (text) => part({ target: `/?${text}` }, 2).slice(2),
   };
-  const texts = [...awkwardForms(100), ...assembledForms(4000)];
+  const texts = [...(await awkwardForms(100)), ...(await assembledForms(4000))];
   for (const place of ['form', 'query']) {
     const cases = texts.map((text) => ({ text, found: actual[place](text), wanted: expectedFields(text, place) }));
     t.same(cases.filter(({ found, wanted }) => found !== wanted).slice(0, 5), [], place);
@@ -76,7 +76,7 @@ t.test('forms and queries that share a digest are read alike', async (t) => {
     URLSearchParams: (text) => lists(new URLSearchParams(text)),
   };
   for (const place of ['form', 'query']) {
-    const groups = groupsThatMatch(place, 1000);
+    const groups = await groupsThatMatch(place, 1000);
     t.ok(groups.length > 300, `${groups.length} groups of ${place} texts`);
     for (const [name, parse] of Object.entries(parsers)) {
       t.same(

@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import t from 'tap';
 import { createAutoCaller } from '../../dist/core/caller/auto.js';
 import { IGNORED_COOKIE_PATTERNS, IGNORED_COOKIES } from '../../dist/core/caller/cookies.js';
@@ -57,7 +57,7 @@ t.test('two requests may share a response exactly when all their telling headers
     const isEqual = telling.every((name) => counted(one, name) === counted(other, name));
     return (a.id === b.id && a.context === b.context) === isEqual;
   };
-  t.doesNotThrow(() => fc.assert(fc.property(headers, headers, holds), { seed: 1, numRuns: 2000 }));
+  await t.resolves(fc.assert(fc.property(headers, headers, holds), { seed: 1, numRuns: 2000 }));
 });
 
 t.test('no pattern swallows a credential', async (t) => {

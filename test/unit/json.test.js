@@ -1,5 +1,5 @@
 import canonicalize from 'canonicalize';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import t from 'tap';
 import { createValueReader } from '../../dist/fingerprint/values.js';
 import { seededRandom } from '../fingerprint/bodies.js';
@@ -7,7 +7,7 @@ import { createMutants } from '../fingerprint/mutants.js';
 import { actualJson, expectedJson } from '../fingerprint/oracle.js';
 
 const documents = fc.jsonValue({ maxDepth: 4, stringUnit: 'binary' });
-const holds = (t, ...property) => t.doesNotThrow(() => fc.assert(fc.property(...property), { seed: 1, numRuns: 400 }));
+const holds = (t, ...property) => t.resolves(fc.assert(fc.property(...property), { seed: 1, numRuns: 400 }));
 
 /** Another text for the same value: members shuffled, spaces added, characters escaped, numbers padded. */
 function respell(value, draw) {
@@ -36,11 +36,15 @@ function variants(value) {
 }
 
 t.test('where nothing is lossy, the text is that of canonicalize(JSON.parse())', async (t) => {
-  holds(t, documents, (value) => actualJson(JSON.stringify(value)) === canonicalize(JSON.parse(JSON.stringify(value))));
+  await holds(
+    t,
+    documents,
+    (value) => actualJson(JSON.stringify(value)) === canonicalize(JSON.parse(JSON.stringify(value))),
+  );
 });
 
 t.test('reordering, respacing and re-escaping change nothing', async (t) => {
-  holds(
+  await holds(
     t,
     documents,
     fc.nat(),
@@ -50,12 +54,12 @@ t.test('reordering, respacing and re-escaping change nothing', async (t) => {
 
 t.test('changing any value changes the text', async (t) => {
   const text = (value) => actualJson(JSON.stringify(value));
-  holds(t, documents, (value) => variants(value).every((other) => text(other) !== text(value)));
+  await holds(t, documents, (value) => variants(value).every((other) => text(other) !== text(value)));
 });
 
 t.test('neighbouring integers of any size stay apart', async (t) => {
-  holds(t, fc.bigInt(), (number) => actualJson(`[${number}]`) !== actualJson(`[${number + 1n}]`));
-  holds(t, fc.bigInt(2n ** 52n, 2n ** 64n), (number) => actualJson(`${number}`) === `${number}`);
+  await holds(t, fc.bigInt(), (number) => actualJson(`[${number}]`) !== actualJson(`[${number + 1n}]`));
+  await holds(t, fc.bigInt(2n ** 52n, 2n ** 64n), (number) => actualJson(`${number}`) === `${number}`);
 });
 
 t.test('random and damaged texts get the verdict of JSON.parse, and the right text', async (t) => {
@@ -82,7 +86,7 @@ t.test('what an earlier, longer body left in memory does not complete a short on
 });
 
 t.test('a repeated name is found wherever it stands, in objects of every width', async (t) => {
-  holds(t, fc.integer({ min: 1, max: 400 }), fc.nat(), (width, seed) => {
+  await holds(t, fc.integer({ min: 1, max: 400 }), fc.nat(), (width, seed) => {
     const draw = seededRandom(seed);
     const members = Array.from({ length: width }, (_, at) => `"id_${draw(30)}_${at}":0`);
     const repeated = members.toSpliced(draw(width + 1), 0, members[draw(width)]);
@@ -101,7 +105,7 @@ t.test('a huge number or exponent keeps its value', async (t) => {
 
 t.test('ignoring any set of members leaves valid JSON with the others', async (t) => {
   const body = '{"c":{"z":1,"y":{"n":1,"m":2}},"a":[{"k":1}],"b":2}';
-  holds(t, fc.subarray(['/a', '/b', '/c', '/c/y', '/c/z', '/c/y/m', '/c/y/n', '/a/0', '/a/0/k']), (ignore) => {
+  await holds(t, fc.subarray(['/a', '/b', '/c', '/c/y', '/c/z', '/c/y/m', '/c/y/n', '/a/0', '/a/0/k']), (ignore) => {
     return actualJson(body, ignore) === expectedJson(body, ignore);
   });
   t.equal(actualJson(body, ['/a', '/b', '/c']), '{}');

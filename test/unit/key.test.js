@@ -1,16 +1,16 @@
 import { gzipSync } from 'node:zlib';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import t from 'tap';
 import { createBodyKeyReader, isRandomKey, keyFromHeaders, parseKey } from '../../dist/core/message/key.js';
 
 const INVALID = { code: 'idempotency_key_invalid' };
 const MISSING = { code: 'idempotency_key_missing' };
-const holds = (t, property) => t.doesNotThrow(() => fc.assert(property, { seed: 1, numRuns: 500 }));
+const holds = (t, property) => t.resolves(fc.assert(property, { seed: 1, numRuns: 500 }));
 
 t.test('every key is the same key when quoted', async (t) => {
   const quote = (key) => `"${key.replace(/["\\]/g, '\\$&')}"`;
   const keys = fc.string({ minLength: 1, maxLength: 255, size: 'max' });
-  holds(
+  await holds(
     t,
     fc.property(keys, (key) => parseKey(quote(key)) === key && (key[0] === '"' || parseKey(key) === key)),
   );
@@ -96,7 +96,7 @@ t.test("a body's values can be read back from its key, so no two bodies share on
     const parts = keyOf(JSON.stringify({ a, b })).split(',').map(decodeURIComponent);
     return parts.length === 2 && parts[0] === a && parts[1] === b;
   };
-  holds(t, fc.property(part, part, isReversible));
+  await holds(t, fc.property(part, part, isReversible));
 });
 
 t.test('a key from a body keeps every digit, however the body is written', async (t) => {

@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import t from 'tap';
 import { decodeRecord, decodeResponse, encodePending, encodeResult } from '../../dist/core/record/format.js';
 import { parseRuleSet, ruleSetOf } from '../../dist/core/record/rule-set.js';
@@ -101,7 +101,7 @@ t.test('any response comes back as it went in', async (t) => {
     headers: fc.array(fc.tuple(text, text)).map((pairs) => pairs.flat()),
     body: fc.uint8Array().map((bytes) => Buffer.from(bytes)),
   });
-  for (const [given, chosen] of fc.sample(fc.tuple(answers, fc.constantFrom(clear, sealer)), {
+  for (const [given, chosen] of await fc.sample(fc.tuple(answers, fc.constantFrom(clear, sealer)), {
     seed: 1,
     numRuns: 100,
   })) {

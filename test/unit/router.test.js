@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import t from 'tap';
 import { routePath } from '../../dist/config/options/values.js';
 import { configSchema } from '../../dist/config/schema.js';
@@ -42,8 +42,7 @@ t.test('no spelling of a path slips past its route, or into a laxer one', async 
     spell('refunds'),
     fc.constantFrom('', '/', '?a=/b', '/?', '#x'),
   );
-  const missed = fc
-    .sample(targets, { seed: 1, numRuns: 2000 })
+  const missed = (await fc.sample(targets, { seed: 1, numRuns: 2000 }))
     .map((parts) => parts.join(''))
     .filter((target) => nameOf(target) !== 'refunds');
   t.same(missed, []);
@@ -98,7 +97,7 @@ t.test('parametersOf gives back the values that a path was built from', async (t
     const found = parametersOf(pattern, `/v1/${encodeURIComponent(shop)}/x/JOBS/${encodeURIComponent(id)}:Cancel`);
     return found.shop === shop && found.id === id && Object.keys(found).length === 2;
   });
-  t.doesNotThrow(() => fc.assert(roundTrips, { seed: 1, numRuns: 500 }));
+  await t.resolves(fc.assert(roundTrips, { seed: 1, numRuns: 500 }));
   t.equal(parametersOf(pattern, '/v1/a/x/jobs/7:run'), undefined);
   t.equal(parametersOf('/a/:id', '/a/caf%E9'), undefined);
   t.same(parametersOf('/a/b/:id', '/a%2Fb/Id'), { id: 'Id' });

@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import t from 'tap';
 import { Bound, Holding } from '../../dist/core/limits/bound.js';
 import { FairQueue } from '../../dist/core/limits/fair-queue.js';
@@ -46,7 +46,7 @@ t.test(
         });
       },
     );
-    t.doesNotThrow(() => fc.assert(property, SETTINGS));
+    await t.resolves(fc.assert(property, SETTINGS));
   },
 );
 

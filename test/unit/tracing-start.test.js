@@ -1,4 +1,4 @@
-import { createRequire } from 'node:module';
+import { registerHooks } from 'node:module';
 import t from 'tap';
 import { loadWithoutUpstream } from '../../dist/config/load.js';
 import { startTracing } from '../../dist/telemetry/tracing/start.js';
@@ -6,7 +6,14 @@ import { startCollector } from '../support/collector.js';
 
 t.test('the SDK is loaded only when it is configured', async (t) => {
   const endpoint = { OTEL_EXPORTER_OTLP_ENDPOINT: (await startCollector(t)).url };
-  const isLoaded = () => Object.keys(createRequire(import.meta.url).cache).some((file) => file.includes('sdk-trace'));
+  const loaded = [];
+  registerHooks({
+    load(url, context, next) {
+      loaded.push(url);
+      return next(url, context);
+    },
+  });
+  const isLoaded = () => loaded.some((url) => url.includes('sdk-trace'));
   const cases = [
     [{ OTEL_SERVICE_NAME: 'pay', OTEL_EXPORTER_OTLP_ENDPOINT: '' }, /^$/],
     [{ ...endpoint, OTEL_SDK_DISABLED: 'TRUE' }, /^$/],

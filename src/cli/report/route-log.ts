@@ -76,7 +76,7 @@ export class RouteLog {
   }
 
   releases(status: number): boolean {
-    return [...this.policies.values()].some(({ release }) => release.includes(status));
+    return this.policies.values().some(({ release }) => release.includes(status));
   }
 
   #addRefusal(line: RequestLine): void {

@@ -193,7 +193,7 @@ export function list<T extends z.ZodType>(item: T, min = 0): z.ZodType<z.output<
 export function either<const T extends readonly z.ZodType[]>(...branches: T): z.ZodUnion<T> {
   const strict = branches.map((branch) =>
     branch.check(({ issues }) => {
-      for (const issue of issues) Object.assign(issue, { continue: false });
+      for (const issue of issues) Object.assign(issue, { continue: undefined });
     }),
   );
   return z.union(strict as unknown as T);

@@ -57,9 +57,7 @@ class Turns<T> {
       this.#items.add(item);
       return;
     }
-    const member = this.#members.get(name) ?? new Turns<T>();
-    this.#members.set(name, member);
-    member.add(rest, item);
+    this.#members.getOrInsertComputed(name, () => new Turns<T>()).add(rest, item);
   }
 
   delete([name, ...rest]: readonly string[], item: T): void {

@@ -49,9 +49,7 @@ export class Share<T> {
 
   #member(name: string): Share<T> {
     this.#members ??= new Map();
-    const member = this.#members.get(name) ?? new Share(this, name);
-    this.#members.set(name, member);
-    return member;
+    return this.#members.getOrInsertComputed(name, () => new Share(this, name));
   }
 
   #change(held: number, offered: number): void {

@@ -60,7 +60,7 @@ export function keyFromHeaders(
 function linesOf(joined: string): string[] {
   const lines: string[] = [];
   LISTED_KEY.lastIndex = 0;
-  for (let comma = ','; comma !== ''; ) {
+  for (let comma = ','; comma !== '';) {
     const match = LISTED_KEY.exec(joined)!;
     lines.push(match[1]!.trimEnd());
     comma = match[2]!;

@@ -28,7 +28,7 @@ export function namesAttempt(lookup: LookupSetting | undefined): boolean {
 export function fillUrl(url: string, valueFor: (placeholder: string) => string | undefined): string | undefined {
   const values = new Map(placeholdersOf(url).map((placeholder) => [placeholder, valueFor(placeholder)]));
   const isUsable = (value = ''): boolean => value !== '' && value.length <= MAX_VALUE_LENGTH && value.isWellFormed();
-  if (![...values.values()].every(isUsable)) return undefined;
+  if (!values.values().every(isUsable)) return undefined;
   const filled = url.replace(PLACEHOLDER, (_whole, placeholder: string) =>
     encodeURIComponent(values.get(placeholder)!),
   );

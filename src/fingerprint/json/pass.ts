@@ -81,7 +81,7 @@ function skipSpace(start: number): number {
 function dropSpace(start: number): number {
   const { bytes } = source;
   let at = start;
-  for (let byte = bytes[at]; byte === 0x20 || byte === 0x0a || byte === 0x0d || byte === 0x09; ) byte = bytes[++at];
+  for (let byte = bytes[at]; byte === 0x20 || byte === 0x0a || byte === 0x0d || byte === 0x09;) byte = bytes[++at];
   if (at > start) drop(start, at);
   return at;
 }

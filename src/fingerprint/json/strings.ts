@@ -16,7 +16,7 @@ for (const letter of '"\\bfnrt') SHORT_ESCAPES[letter.charCodeAt(0)] = JSON.pars
 /** Reads the string whose opening quote is at `start`, and returns the offset after it. */
 export function readString(start: number): number {
   const { words } = source;
-  for (let at = start + 1; ; ) {
+  for (let at = start + 1; ;) {
     const word = words.getInt32(at, true);
     const special = specialBytes(word);
     if (special === 0) {

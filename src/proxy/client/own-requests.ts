@@ -7,7 +7,8 @@ import type { HttpClient, OwnRequest } from '../../core/ports/http-client.js';
 import { type ReceivedHead, readHead, withBody } from './response-head.js';
 import type { Controller, Handler, Transport } from './transport.js';
 
-const elsewhere = new Agent({ keepAliveTimeout: 1000, keepAliveMaxTimeout: 1000 });
+/** Over HTTP/2, undici gives a response's headers in a form that `readHead` does not read. */
+const elsewhere = new Agent({ allowH2: false, keepAliveTimeout: 1000, keepAliveMaxTimeout: 1000 });
 
 export function createHttpClient(upstream: Transport): HttpClient {
   return (request) =>

@@ -4,6 +4,7 @@
 import type { Socket } from 'node:net';
 import { performance } from 'node:perf_hooks';
 import { type buildConnector, Client, type Dispatcher, Pool } from 'undici';
+import { PATCHED_PARSER } from '../compat/old-servers.js';
 import { MAX_HEAD_BYTES } from '../server/malformed.js';
 
 /** Timers are too imprecise for a shorter idle limit, so below this, connections are not reused at all. */
@@ -64,6 +65,7 @@ export class Pools {
 
   #options(idleMs: number): Client.Options {
     return {
+      ...PATCHED_PARSER,
       connect: this.#connect,
       // With deeper pipelining or HTTP/2, undici would resend requests by itself.
       pipelining: idleMs === 0 ? 0 : 1,

@@ -7,13 +7,12 @@ interface Parser {
   readonly llhttp: Record<string, ((parser: number, isOn: 1) => void) | undefined>;
   readonly ptr: number;
   statusCode: number;
-  contentLength: string;
   onHeadersComplete(status: number, isUpgrade: boolean, mayKeepAlive: boolean): number;
   onMessageBegin(): number;
   onMessageComplete(): number;
 }
 
-const MEMBERS = 'llhttp ptr statusCode contentLength onHeadersComplete onMessageBegin onMessageComplete'.split(' ');
+const MEMBERS = 'llhttp ptr statusCode onHeadersComplete onMessageBegin onMessageComplete'.split(' ');
 /**
  * These allow lines that end in a bare LF, padded chunk sizes, and a response after `HTTP/1.0 100`. None of them makes
  * a response's end ambiguous.
@@ -24,6 +23,9 @@ const GO_ON = 0;
 const NO_BODY = 1;
 const STOP = -1;
 const UPLOAD_STALL_MS = 2000;
+
+/** Options for undici that choose the parser that this file patches, whatever UNDICI_USE_MILO says. */
+export const PATCHED_PARSER = { useMilo: false } as const;
 
 /** Call it once undici has the socket. False, with nothing changed, if undici's parser is not as this expects. */
 export function acceptOldServers(socket: Socket): boolean {
@@ -48,11 +50,8 @@ export function acceptOldServers(socket: Socket): boolean {
     if (status < 200) return onHeadersComplete(status, isUpgrade, mayKeepAlive);
     const isEarly = isUploading();
     if (isEarly && status < 300) completeAfterUpload(parser, socket, isUploading);
-    // Bytes left over in either direction would be taken for part of the next request or its response.
-    const isClean = !isEarly && !(status === 204 && Number(parser.contentLength) > 0);
-    // RFC 9112 section 6.3: these have no body, whatever their Content-Length says.
-    if (status === 204 || status === 304) parser.contentLength = '';
-    return onHeadersComplete(status, isUpgrade, mayKeepAlive && isClean);
+    // The rest of an upload would be taken for part of the next request.
+    return onHeadersComplete(status, isUpgrade, mayKeepAlive && !isEarly);
   };
   return true;
 }

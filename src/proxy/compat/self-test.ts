@@ -6,17 +6,15 @@ import { Duplex } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Client } from 'undici';
 import { allowHalfClose } from './half-close.js';
-import { acceptOldServers } from './old-servers.js';
-import { limitUpgrades } from './upgrade.js';
+import { acceptOldServers, PATCHED_PARSER } from './old-servers.js';
 
-const H2C_OFFER = 'POST / HTTP/1.1\r\nHost: a\r\nConnection: Upgrade, close\r\nUpgrade: h2c\r\n\r\n';
+const REQUEST = 'POST / HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n';
 
 /** Describes what will go wrong, for each patch whose private API is gone. */
 export async function brokenPatches(): Promise<string[]> {
-  const { isOfferDeclined, isHalfCloseServed, closesByHook } = await tryServer();
+  const { isHalfCloseServed, closesByHook } = await tryServer();
   const hasWriteHooks = ['_write', '_writev'].every((name) => Object.hasOwn(Socket.prototype, name));
   const harms: [works: boolean, harm: string][] = [
-    [isOfferDeclined, 'requests that offer h2c will be taken for WebSocket handshakes'],
     [isHalfCloseServed, 'clients that half-close will get no response'],
     [closesByHook, 'a client that is still uploading may lose its response'],
     [await tryParser(), 'responses from old servers, and early responses, may be refused'],
@@ -30,16 +28,15 @@ function memorySocket(): Socket {
   return Object.assign(duplex, { ref() {}, unref() {} }) as Socket;
 }
 
-async function tryServer(): Promise<Record<'isOfferDeclined' | 'isHalfCloseServed' | 'closesByHook', boolean>> {
-  const result = { isOfferDeclined: false, isHalfCloseServed: false, closesByHook: false };
+async function tryServer(): Promise<Record<'isHalfCloseServed' | 'closesByHook', boolean>> {
+  const result = { isHalfCloseServed: false, closesByHook: false };
   const socket = memorySocket();
   socket.destroySoon = () => {
     result.closesByHook = true;
   };
-  const server = createServer(limitUpgrades(() => false)).on('upgrade', () => {});
+  const server = createServer();
   allowHalfClose(server);
   server.on('request', (_req, res) => {
-    result.isOfferDeclined = true;
     socket.push(null);
     socket.once('end', () => {
       result.isHalfCloseServed = socket.writable;
@@ -47,7 +44,7 @@ async function tryServer(): Promise<Record<'isOfferDeclined' | 'isHalfCloseServe
     });
   });
   server.emit('connection', socket);
-  socket.push(H2C_OFFER);
+  socket.push(REQUEST);
   await nextTurn();
   await nextTurn();
   socket.destroy();
@@ -57,6 +54,7 @@ async function tryServer(): Promise<Record<'isOfferDeclined' | 'isHalfCloseServe
 function tryParser(): Promise<boolean> {
   return new Promise((resolve) => {
     const client = new Client('http://in-memory.invalid', {
+      ...PATCHED_PARSER,
       connect(_options, callback) {
         const socket = memorySocket();
         setImmediate(() => {

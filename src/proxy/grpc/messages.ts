@@ -4,7 +4,7 @@ import { streamDecoded } from '../message/decoding.js';
 
 /** Yields each message with its prefix. Throws if the body is not a sequence of whole messages. */
 function* framesIn(body: Buffer): Generator<Buffer> {
-  for (let at = 0; at < body.length; ) {
+  for (let at = 0; at < body.length;) {
     const end = at + PREFIX_BYTES + body.readUInt32BE(at + 1);
     if (end > body.length || body[at]! > 1) throw new RangeError('the body is not a sequence of gRPC messages');
     yield body.subarray(at, end);

@@ -25,8 +25,8 @@ export class ShadowedRequest implements GuardedRequest, PassThroughWatcher {
   readonly #policy: Policy;
   readonly #body: BodyReader;
   readonly #reading: Buffer | Problem | Promise<Buffer | Problem>;
-  readonly #ended = deferred<Ending>();
-  readonly #closed = deferred<void>();
+  readonly #ended = Promise.withResolvers<Ending>();
+  readonly #closed = Promise.withResolvers<void>();
   #key: string | undefined;
 
   constructor(exchange: Exchange, policy: Policy, budget: Budget, send: (watcher: PassThroughWatcher) => void) {
@@ -93,12 +93,4 @@ export class ShadowedRequest implements GuardedRequest, PassThroughWatcher {
     this.#closed.resolve();
     onFlushed?.();
   }
-}
-
-function deferred<T>(): { readonly promise: Promise<T>; resolve(value: T): void } {
-  let resolve!: (value: T) => void;
-  const promise = new Promise<T>((fulfil) => {
-    resolve = fulfil;
-  });
-  return { promise, resolve };
 }

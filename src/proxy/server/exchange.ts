@@ -90,7 +90,7 @@ export abstract class Exchange implements RequestHead {
 
   takeArrivedBody(): void {
     const { req } = this;
-    // Without a size, Node 26 returns only the first chunk.
+    // Without a size, Node returns only the first chunk.
     if (this.isRequestComplete && !req.destroyed) this.arrivedBody = req.read(req.readableLength) ?? NO_BYTES;
   }
 

@@ -26,8 +26,6 @@ const BACKLOG_BYTES = 128 * 1024;
  * round trip.
  */
 const CONNECTION_WINDOW_BYTES = 1024 * 1024;
-/** Otherwise Node drops a header with white space around its value, even a key. Node 20 has no such option. */
-const KEEPS_PADDED_HEADERS = { strictFieldWhitespaceValidation: false };
 
 class Session {
   readonly peer: Peer;
@@ -122,9 +120,12 @@ export class Http2Sessions {
       // This is in MB. Node's default would refuse one client's streams because others on the connection leave data
       // unread.
       maxSessionMemory: 1024,
-      ...KEEPS_PADDED_HEADERS,
+      // Otherwise Node drops a header with white space around its value, even a key.
+      strictFieldWhitespaceValidation: false,
     });
-    this.#server.on('stream', (stream, _headers, _flags, block?: HeaderList) => this.#accept(stream, block!));
+    this.#server.on('stream', (stream, _headers, _flags, block) =>
+      this.#accept(stream as ServerHttp2Stream, block as HeaderList),
+    );
     setInterval(() => {
       for (const session of this.#sessions.values()) session.check();
     }, CHECK_MS).unref();

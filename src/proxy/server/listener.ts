@@ -9,7 +9,6 @@ import type { Config } from '../../config/schema.js';
 import { INTERNAL_ERROR } from '../../core/message/problems.js';
 import type { RequestHead } from '../../core/message/request.js';
 import { allowHalfClose } from '../compat/half-close.js';
-import { limitUpgrades } from '../compat/upgrade.js';
 import { Connections } from './connections.js';
 import type { Exchange } from './exchange.js';
 import { createFastify } from './fastify.js';
@@ -91,7 +90,8 @@ export class Listener {
 
   #createServer(pipeline: RequestListener): http.Server {
     const options: http.ServerOptions = {
-      ...limitUpgrades((req) => this.#mayUpgrade(req)),
+      // Java offers h2c on plain POSTs, which must be handled like any other request.
+      shouldUpgradeCallback: (req) => this.#mayUpgrade(req),
       // Node would otherwise drop a second Authorization or Content-Type that the upstream does see.
       joinDuplicateHeaders: true,
       requireHostHeader: false,

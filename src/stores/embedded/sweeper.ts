@@ -29,7 +29,7 @@ export class Sweeper {
   }
 
   async #round(): Promise<void> {
-    for (let start: Buffer | undefined = START; start !== undefined && !this.#rounds.isStopped; ) {
+    for (let start: Buffer | undefined = START; start !== undefined && !this.#rounds.isStopped;) {
       try {
         // A reader that was killed keeps its snapshot's pages in use until this check frees them.
         if (start === START) this.#tables.records.readerCheck();

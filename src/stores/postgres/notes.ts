@@ -39,7 +39,7 @@ export function openNotes(pool: Pool, namespace: string, table: string): Notes {
     get: async (name) => (await run(GET, name))[0]?.value.toString(),
     delete: sharingCommits(pool, DELETE, [namespace, table]),
     async *entries() {
-      for (let after: string | undefined = ''; after !== undefined; ) {
+      for (let after: string | undefined = ''; after !== undefined;) {
         const rows: Row[] = await run(PAGE, after);
         yield rows.filter((row) => row.expiresInMs > 0).map((row) => ({ ...row, value: row.value.toString() }));
         after = rows[LISTED_NOTES - 1]?.name;

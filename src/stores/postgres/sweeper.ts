@@ -33,7 +33,7 @@ export class Sweeper {
 
   async #round(): Promise<void> {
     try {
-      for (let more = true; more && !this.#rounds.isStopped; ) {
+      for (let more = true; more && !this.#rounds.isStopped;) {
         const [result] = await this.#pool.query<{ deleted: number }>(SWEEP, [this.#batchRows]);
         more = result?.deleted === this.#batchRows;
         this.#batchRows = Math.min(this.#batchRows * 2, BATCH_ROWS);

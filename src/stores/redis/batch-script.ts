@@ -137,7 +137,7 @@ export function commandFor(
 
 export function unpack(flat: readonly (Buffer | number)[]): BatchReply[] {
   const replies: BatchReply[] = [];
-  for (let at = 0; at < flat.length; ) {
+  for (let at = 0; at < flat.length;) {
     const first = flat[at++]!;
     if (typeof first === 'number') replies.push(first);
     else replies.push([first, flat[at++] as number, (flat[at++] as number) || undefined]);

@@ -108,8 +108,7 @@ export class Cluster implements Topology {
     const unused = new Map(this.#primaries);
     for (const { first, last, nodes } of layout.ranges) {
       const address = addressOf(nodes[0]!);
-      const primary = this.#primaries.get(address) ?? this.#connect(nodes[0]!);
-      this.#primaries.set(address, primary);
+      const primary = this.#primaries.getOrInsertComputed(address, () => this.#connect(nodes[0]!));
       this.#bySlot.fill(primary, first, last + 1);
       unused.delete(address);
     }

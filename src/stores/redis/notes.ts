@@ -49,7 +49,7 @@ export function openNotes(submit: Submit, namespace: string, table: string): Not
     get: async (name) => (await read<Buffer | null>(GET, bucketOf(name), name))?.toString(),
     delete: (name) => write(DELETE, name).then(() => {}),
     async *entries() {
-      for (const buckets = await list(directory); buckets.length > 0; ) {
+      for (const buckets = await list(directory); buckets.length > 0;) {
         yield (await Promise.all(buckets.splice(0, BUCKETS_IN_A_BATCH).map(({ name }) => list(name)))).flat();
       }
     },

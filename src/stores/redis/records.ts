@@ -195,7 +195,7 @@ export class Records {
   /** Makes a call outside a batch. It repeats the work while the result is undefined, until the deadline. */
   #alone<Result>(address: Address, work: (steps: Steps) => Promise<Result | undefined>, by?: number): Promise<Result> {
     const repeat = async (server: Server, deadline: number): Promise<Result> => {
-      for (const steps = new Steps(server, address, deadline); ; ) {
+      for (const steps = new Steps(server, address, deadline); ;) {
         const result = await work(steps);
         if (result !== undefined) return result;
       }

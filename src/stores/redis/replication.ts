@@ -42,7 +42,7 @@ export class Replication {
         `${this.#connection.label}: ${this.#acknowledged} of ${this.#wanted} replicas acknowledged the write`,
         true,
       );
-    for (let isConfirmed = false; !isConfirmed; ) {
+    for (let isConfirmed = false; !isConfirmed;) {
       // A WAIT that is under way may have been sent before this write.
       this.#nextWait ??= this.#lastWait.then(() => this.#wait());
       this.#lastWait = this.#nextWait.catch(() => {});

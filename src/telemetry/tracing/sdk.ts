@@ -1,16 +1,17 @@
-// Sets up OpenTelemetry's SDK, which reads the sampler, the resource, the batches and the exporter from OTEL_*.
-import { createRequire } from 'node:module';
+// Sets up OpenTelemetry's SDK, which reads the resource and the exporter's settings from OTEL_*.
 import { DiagLogLevel, diag } from '@opentelemetry/api';
 import { setGlobalErrorHandler } from '@opentelemetry/core';
 import { defaultResource, detectResources, envDetector, resourceFromAttributes } from '@opentelemetry/resources';
-import { BasicTracerProvider, BatchSpanProcessor } from '@opentelemetry/sdk-trace-base';
+import { BatchSpanProcessor, TracerProvider } from '@opentelemetry/sdk-trace';
 import { LRUCache } from 'lru-cache';
 import type { Logger } from 'pino';
 import type { Config } from '../../config/schema.js';
 import type { RequestHead } from '../../core/message/request.js';
 import type { Trace } from '../../core/message/trace.js';
 import type { Route } from '../../core/routes.js';
+import { manifest } from '../../support/manifest.js';
 import { RequestTracer } from './request.js';
+import { chosenBatches, chosenLimits, chosenSampler } from './settings.js';
 
 const REPEAT_WARNING_MS = 60_000;
 
@@ -26,12 +27,14 @@ export async function startSdk(protocol: 'http/protobuf' | 'http/json', config: 
     protocol === 'http/json'
       ? await import('@opentelemetry/exporter-trace-otlp-http')
       : await import('@opentelemetry/exporter-trace-otlp-proto');
-  const { version } = createRequire(import.meta.url)('../../../package.json') as { version: string };
-  const provider = new BasicTracerProvider({
+  const { version } = manifest;
+  const provider = new TracerProvider({
+    sampler: chosenSampler(),
+    spanLimits: chosenLimits(),
     resource: defaultResource()
       .merge(resourceFromAttributes({ 'service.name': 'oncegate', 'service.version': version }))
       .merge(detectResources({ detectors: [envDetector] })),
-    spanProcessors: [new BatchSpanProcessor(new OTLPTraceExporter())],
+    spanProcessors: [new BatchSpanProcessor({ exporter: new OTLPTraceExporter(), ...chosenBatches() })],
   });
   const tracer = new RequestTracer(provider.getTracer('oncegate', version), config);
   return { trace: (head, route) => tracer.trace(head, route), close: () => provider.shutdown().catch(() => {}) };

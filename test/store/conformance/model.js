@@ -1,7 +1,7 @@
 // Random histories, judged step by step against a map that states the rules plainly.
 
 import assert from 'node:assert/strict';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { claimKey } from '../../../dist/core/claim/holders.js';
 import { StoreError } from '../../../dist/core/ports/store.js';
 import { sleep } from '../../support/wait.js';
@@ -92,7 +92,7 @@ class Model {
 export async function model(t, stores) {
   await t.test('any history of calls agrees with the model', async (t) => {
     const inOrder = (entries) => entries.map(view).sort(([a], [b]) => (a < b ? -1 : 1));
-    const property = fc.asyncProperty(fc.array(step, { minLength: 10, maxLength: 50, size: 'max' }), async (steps) => {
+    const property = fc.property(fc.array(step, { minLength: 10, maxLength: 50, size: 'max' }), async (steps) => {
       const namespace = hex(6);
       const expected = new Model();
       for (const each of steps) await expected.apply(stores[each.instance], namespace, each);
