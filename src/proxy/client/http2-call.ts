@@ -5,7 +5,7 @@ import { type HeaderList, headerValue, without } from '../../core/message/header
 import { endOnlyWhenWhole } from '../compat/stream-end.js';
 import { releaseListeners } from '../compat/stream-release.js';
 import { setStreamTimeout } from '../compat/stream-timeout.js';
-import { sendBlock } from '../message/http2-headers.js';
+import { sendBlock, valuesByName } from '../message/http2-headers.js';
 import { Call, Refusal } from './transport.js';
 
 const { NGHTTP2_FLAG_END_STREAM, NGHTTP2_REFUSED_STREAM } = constants;
@@ -37,7 +37,7 @@ export class Http2Call extends Call {
       const { method, path, headers, body, trailers, headersTimeout } = this.request;
       const pseudo = pseudoHeadersOf(method, path, headers);
       const lines = without(headers, (name) => name === 'host');
-      refuseIfTooLarge(Object.keys(pseudo).concat(Object.values(pseudo), lines), connection.session);
+      refuseIfTooLarge(pseudo.concat(lines), connection.session);
       if (!this.mayStart()) return;
       const waitForTrailers = body instanceof Readable || trailers !== undefined;
       const options = { waitForTrailers, endStream: !waitForTrailers && !body?.length };
@@ -97,7 +97,7 @@ export class Http2Call extends Call {
 
   #sendTrailers(stream: ClientHttp2Stream): void {
     try {
-      sendBlock({}, this.request.trailers?.() ?? [], (block) => stream.sendTrailers(block));
+      sendBlock([], this.request.trailers?.() ?? [], (block) => stream.sendTrailers(valuesByName(block)));
     } catch (error) {
       this.abort(error as Error);
     }
@@ -136,13 +136,12 @@ export class Http2Call extends Call {
 }
 
 /** A target in absolute form names the host itself. RFC 9112 section 3.2.2. */
-function pseudoHeadersOf(method: string, target: string, headers: HeaderList): Record<string, string> {
+function pseudoHeadersOf(method: string, target: string, headers: HeaderList): HeaderList {
   const [, named, rest = ''] = target.startsWith('/') ? [] : (/^https?:\/\/([^/?]*)(.*)$/.exec(target) ?? []);
   const path = named === undefined ? target : rest.startsWith('/') ? rest : `/${rest}`;
   const authority = headerValue(headers, 'host') ?? named;
-  return authority
-    ? { ':method': method, ':path': path, ':authority': authority }
-    : { ':method': method, ':path': path };
+  const pseudo = [':method', method, ':path', path];
+  return authority ? [...pseudo, ':authority', authority] : pseudo;
 }
 
 /** Some servers close the whole connection over one head that is too large, and other callers' requests share it. */

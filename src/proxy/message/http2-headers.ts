@@ -1,5 +1,4 @@
 // Converts between HTTP/2's header blocks and the lists that the rest of Oncegate uses.
-import type { OutgoingHttpHeaders } from 'node:http2';
 import type { HeaderList } from '../../core/message/headers.js';
 import type { RequestHead } from '../../core/message/request.js';
 
@@ -25,28 +24,28 @@ export function asHttp1(block: HeaderList): Pick<RequestHead, 'headers' | 'rawHe
 /**
  * Calls `send` with a header block. Node sends nothing if certain names are repeated, so their lines are then joined.
  */
-export function sendBlock<T>(
-  pseudo: OutgoingHttpHeaders,
-  lines: HeaderList,
-  send: (block: OutgoingHttpHeaders) => T,
-): T {
-  const block: OutgoingHttpHeaders = Object.assign(Object.create(NO_NAMES), pseudo);
-  for (let index = 0; index < lines.length; index += 2) {
-    const name = lines[index]!.toLowerCase();
-    const value = trimmed(lines[index + 1]!);
-    const earlier = block[name] as string | string[] | undefined;
-    if (Array.isArray(earlier)) earlier.push(value);
-    else block[name] = earlier === undefined ? value : [earlier, value];
-  }
+export function sendBlock<T>(pseudo: HeaderList, lines: HeaderList, send: (block: HeaderList) => T): T {
+  const block = pseudo.concat(lines.map(trimmed));
   try {
     return send(block);
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code !== 'ERR_HTTP2_HEADER_SINGLE_VALUE') throw error;
-    for (const [name, value] of Object.entries(block)) {
-      if (Array.isArray(value) && !name.endsWith('cookie')) block[name] = value.join(', ');
-    }
-    return send(block);
+    const joined = Object.entries(valuesByName(block)).flatMap(([name, values]) =>
+      name.endsWith('cookie') ? values.flatMap((value) => [name, value]) : [name, values.join(', ')],
+    );
+    return send(joined);
   }
+}
+
+/** Node takes trailers and interim responses only in this form. */
+export function valuesByName(block: HeaderList): Record<string, string[]> {
+  const values: Record<string, string[]> = Object.create(NO_NAMES);
+  for (let index = 0; index < block.length; index += 2) {
+    const name = block[index]!.toLowerCase();
+    values[name] ??= [];
+    values[name].push(block[index + 1]!);
+  }
+  return values;
 }
 
 const isSpace = (character: string | undefined): boolean => character === ' ' || character === '\t';

@@ -4,7 +4,7 @@ import { type HeaderList, headerValue, without } from '../../core/message/header
 import type { ResponseHead } from '../../core/message/response.js';
 import { endOnlyWhenWhole } from '../compat/stream-end.js';
 import { setStreamTimeout } from '../compat/stream-timeout.js';
-import { asHttp1, sendBlock } from '../message/http2-headers.js';
+import { asHttp1, sendBlock, valuesByName } from '../message/http2-headers.js';
 import { Exchange, type ExchangeConfig, type OutgoingHead } from './exchange.js';
 import type { Peer } from './forwarding.js';
 
@@ -72,7 +72,7 @@ export class Http2Exchange extends Exchange {
 
   sendInterim({ status, headers }: ResponseHead): void {
     if (this.hasResponseBegun || (status < 102 && !this.#expectsContinue)) return;
-    this.#sendBlock(status, headers, (block) => this.res.additionalHeaders(block));
+    this.#sendBlock([], headers, (block) => this.res.additionalHeaders({ ...valuesByName(block), ':status': status }));
   }
 
   sendHead(head: OutgoingHead): void {
@@ -124,16 +124,18 @@ export class Http2Exchange extends Exchange {
     if (trailerNames !== undefined && !this.isGrpc) lines = [...lines, 'trailer', trailerNames];
     // The upstream's Date is passed on unchanged, and none is added if it sent none.
     const options = { waitForTrailers, endStream, sendDate: false };
-    this.#sendBlock(status, lines, (block) => stream.respond(block, options));
+    this.#sendBlock([':status', `${status}`], lines, (block) => stream.respond(block, options));
     if (!waitForTrailers) return;
-    stream.on('wantTrailers', () => this.#sendBlock(undefined, this.#trailers, (block) => stream.sendTrailers(block)));
+    stream.on('wantTrailers', () =>
+      this.#sendBlock([], this.#trailers, (block) => stream.sendTrailers(valuesByName(block))),
+    );
   }
 
   /** HTTP/2 cannot carry all that HTTP/1 can, such as a status above 599. */
-  #sendBlock(status: number | undefined, lines: HeaderList, send: Parameters<typeof sendBlock>[2]): void {
+  #sendBlock(pseudo: HeaderList, lines: HeaderList, send: (block: HeaderList) => void): void {
     if (this.hasClientLeft) return;
     try {
-      sendBlock(status === undefined ? {} : { ':status': status }, lines, send);
+      sendBlock(pseudo, lines, send);
     } catch {
       this.breakOff();
     }
