@@ -28,6 +28,7 @@ await t.test('sloppy responses that leave no doubt of their meaning are read', a
   const sloppy = {
     'bare line feeds': 'HTTP/1.1 200 OK\nContent-Length: 2\n\nok',
     'a padded chunk size': message('HTTP/1.1 200 OK', ['Transfer-Encoding: chunked'], '2  \r\nok\r\n0\r\n\r\n'),
+    'a padded length': message('HTTP/1.1 200 OK', ['Content-Length: 2   '], 'ok'),
     'a 100 in HTTP/1.0': `HTTP/1.0 100 Continue\r\n\r\n${rawAnswer('ok')}`,
     'no reason phrase': message('HTTP/1.1 200', ['Content-Length: 2'], 'ok'),
     'a line end after the body': `${rawAnswer('ok')}\r\n`,

@@ -6,13 +6,17 @@ import type { Socket } from 'node:net';
 interface Parser {
   readonly llhttp: Record<string, ((parser: number, isOn: 1) => void) | undefined>;
   readonly ptr: number;
+  readonly headers: Buffer[];
   statusCode: number;
+  contentLength: number;
   onHeadersComplete(status: number, isUpgrade: boolean, mayKeepAlive: boolean): number;
   onMessageBegin(): number;
   onMessageComplete(): number;
 }
 
-const MEMBERS = 'llhttp ptr statusCode onHeadersComplete onMessageBegin onMessageComplete'.split(' ');
+const MEMBERS = 'llhttp ptr headers statusCode contentLength onHeadersComplete onMessageBegin onMessageComplete'.split(
+  ' ',
+);
 /**
  * These allow lines that end in a bare LF, padded chunk sizes, and a response after `HTTP/1.0 100`. None of them makes
  * a response's end ambiguous.
@@ -22,6 +26,7 @@ const LENIENCIES = ['optional_cr_before_lf', 'spaces_after_chunk_size', 'keep_al
 const GO_ON = 0;
 const NO_BODY = 1;
 const STOP = -1;
+const NO_LENGTH = -1;
 const UPLOAD_STALL_MS = 2000;
 
 /** Options for undici that choose the parser that this file patches, whatever UNDICI_USE_MILO says. */
@@ -48,12 +53,20 @@ export function acceptOldServers(socket: Socket): boolean {
       return NO_BODY;
     }
     if (status < 200) return onHeadersComplete(status, isUpgrade, mayKeepAlive);
+    if (parser.contentLength !== NO_LENGTH) parser.contentLength = lengthIn(parser.headers);
     const isEarly = isUploading();
     if (isEarly && status < 300) completeAfterUpload(parser, socket, isUploading);
     // The rest of an upload would be taken for part of the next request.
     return onHeadersComplete(status, isUpgrade, mayKeepAlive && !isEarly);
   };
   return true;
+}
+
+/** undici takes spaces after a length for more digits, and then refuses the body. llhttp has checked the value. */
+function lengthIn(headers: Buffer[]): number {
+  const isLength = (text: Buffer, index: number): boolean =>
+    index % 2 === 0 && text.length === 14 && text.toString('latin1').toLowerCase() === 'content-length';
+  return Number(headers[headers.findIndex(isLength) + 1]!.toString('latin1'));
 }
 
 /**
