@@ -98,6 +98,19 @@ await t.test('idleTimeout gives a silent upstream a 504, and cuts off a silent c
   client.socket.destroy();
 });
 
+await t.test('an upstream that keeps sending interim responses is not silent', async (t) => {
+  const { server, proxy } = await startBareUpstream(t, { idleTimeout: '1500ms' });
+  server.on('request', async (_req, res) => {
+    for (let sent = 0; sent < 15; sent++) {
+      res.writeProcessing();
+      await sleep(200);
+    }
+    res.end();
+  });
+  const { status, interim } = await ask(proxy.port, rawRequest());
+  t.same([status, interim.length], [200, 15]);
+});
+
 await t.test('a coded response is replayed as it is if the retry accepts that, and decoded if not', async (t) => {
   const text = 'a receipt '.repeat(50_000);
   for (const [key, encode] of Object.entries({ gzip: gzipSync, deflate: deflateSync, br: brotliCompressSync })) {

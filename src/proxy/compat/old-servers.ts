@@ -7,6 +7,7 @@ interface Parser {
   readonly llhttp: Record<string, ((parser: number, isOn: 1) => void) | undefined>;
   readonly ptr: number;
   readonly headers: Buffer[];
+  readonly timeout: { refresh(): void } | null;
   statusCode: number;
   contentLength: number;
   onHeadersComplete(status: number, isUpgrade: boolean, mayKeepAlive: boolean): number;
@@ -14,9 +15,8 @@ interface Parser {
   onMessageComplete(): number;
 }
 
-const MEMBERS = 'llhttp ptr headers statusCode contentLength onHeadersComplete onMessageBegin onMessageComplete'.split(
-  ' ',
-);
+const MEMBERS =
+  'llhttp ptr headers timeout statusCode contentLength onHeadersComplete onMessageBegin onMessageComplete'.split(' ');
 /**
  * These allow lines that end in a bare LF, padded chunk sizes, and a response after `HTTP/1.0 100`. None of them makes
  * a response's end ambiguous.
@@ -47,6 +47,8 @@ export function acceptOldServers(socket: Socket): boolean {
   for (const setLenient of leniencies) setLenient!(parser.ptr, 1);
 
   parser.onHeadersComplete = (status, isUpgrade, mayKeepAlive) => {
+    // undici's wait for the head would run on, but an upstream that sends 102 Processing is not silent.
+    if (status < 200) parser.timeout?.refresh();
     // RFC 9110 section 15.2: a client must accept a 1xx that it did not expect. Old IIS sends a 100 on every POST.
     if (status === 100) {
       parser.statusCode = status;
