@@ -83,6 +83,36 @@ await t.test('a keyed POST that offers an upgrade stays guarded', async (t) => {
   }
 });
 
+await t.test('requests that are pipelined behind an upgrade offer get their own responses', async (t) => {
+  const headers = ['Connection: Upgrade', 'Upgrade: h2c'];
+  const requests = [
+    rawRequest({ target: '/0', headers }),
+    rawRequest({ target: '/1', headers, body: 'pay' }),
+    rawRequest({ target: '/2', headers: [...headers, 'Transfer-Encoding: chunked'] }) + chunked('pay'),
+    rawRequest({ target: '/3', method: 'GET', headers: ['Connection: Upgrade', 'Upgrade: websocket'] }),
+  ];
+  const body = rawRequest({ target: '/in-a-body' });
+  const last = rawRequest({ target: '/4', headers: [`Content-Length: ${body.length}`] });
+  const client = connectTo(t);
+  // Node parses a connection's first read in another way than the later ones.
+  for (let round = 0; round < 2; round++) {
+    client.write(requests.join('') + last);
+    t.equal((await client.answer()).body, '/0');
+    client.write(body);
+    for (const target of ['/1', '/2', '/3', '/4']) t.equal((await client.answer()).body, target);
+  }
+  t.equal(upstream.ledger.length, 10);
+});
+
+await t.test('a broken body closes the connection of a request that offers an upgrade', async (t) => {
+  const client = connectTo(t);
+  const headers = ['Connection: Upgrade', 'Upgrade: h2c', 'Transfer-Encoding: chunked'];
+  client.write(`${rawRequest({ key: 'broken-offer', headers })}rubbish\r\n`);
+  t.match(await client.answer(), { status: 400, code: 'bad_request' });
+  await client.ended();
+  t.equal(upstream.executions('broken-offer'), 0);
+});
+
 await t.test('a client that expects 100 Continue gets it, unless the request is refused first', async (t) => {
   for (const key of [undefined, 'expecting']) {
     const client = connectTo(t);

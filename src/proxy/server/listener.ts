@@ -9,6 +9,7 @@ import type { Config } from '../../config/schema.js';
 import { INTERNAL_ERROR } from '../../core/message/problems.js';
 import type { RequestHead } from '../../core/message/request.js';
 import { allowHalfClose } from '../compat/half-close.js';
+import { noteDeclinedOffer, parsePastOffers } from '../compat/upgrade-offers.js';
 import { Connections } from './connections.js';
 import type { Exchange } from './exchange.js';
 import { createFastify } from './fastify.js';
@@ -132,6 +133,7 @@ export class Listener {
         return;
       }
       for (const listener of nodeListeners) listener.call(server, socket);
+      parsePastOffers(socket);
       this.#connections.of(socket);
       socket.resume();
     };
@@ -174,7 +176,9 @@ export class Listener {
   /** Only a WebSocket handshake that is neither guarded nor pipelined may upgrade its connection. */
   #mayUpgrade(req: IncomingMessage): boolean {
     const { owesResponse, peer } = this.#connections.of(req.socket);
-    return isHandshake(req) && !owesResponse && !this.#handlers.isEnforced(headOf(req, peer));
+    if (isHandshake(req) && !owesResponse && !this.#handlers.isEnforced(headOf(req, peer))) return true;
+    noteDeclinedOffer(req);
+    return false;
   }
 
   #acceptHandshake(req: IncomingMessage, head: Buffer): void {
