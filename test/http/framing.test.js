@@ -127,6 +127,18 @@ await t.test('a client that expects 100 Continue gets it, unless the request is 
   t.same([refused.status, refused.interim], [413, []]);
 });
 
+await t.test('a client may finish an upload that was refused, on a connection that then closes', async (t) => {
+  const client = connectTo(t);
+  const body = 'x'.repeat(9_000_000);
+  const headers = ['Connection: close', `Content-Length: ${body.length}`];
+  client.write(rawRequest({ target: '/strict', key: 'refused', headers }));
+  t.equal((await client.answer()).status, 413);
+  await client.ended();
+  client.socket.end(body);
+  await until('the connection to close', () => client.socket.closed);
+  t.equal(client.error, undefined);
+});
+
 await t.test('pipelined requests are forwarded, and get their responses, in order', async (t) => {
   const client = connectTo(t);
   const targets = Array.from({ length: 30 }, (_, index) => `/piped/${index}`);

@@ -31,8 +31,8 @@ export function watchEnd(socket: Socket, isTcp: boolean): void {
     writev(chunks, onWritten);
   };
 
-  // libuv reports a plain end when a reset arrives together with data. A reset socket has no peer any more, and a
-  // write to it fails with EPIPE only if a clean close came before the reset.
+  // The system reports a reset once, so after a write has met it, a read finds a plain end. A reset socket has no peer
+  // any more, and a write to it fails with EPIPE only if a clean close came before the reset.
   socket.push = (chunk) => {
     if (chunk !== null || !isTcp || socket.remoteAddress !== undefined) return push(chunk);
     if (socket.writable) socket.write(NO_BYTES);
