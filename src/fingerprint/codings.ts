@@ -9,6 +9,8 @@ interface Coding {
   stream(): Transform;
   /** A stream keeps up to 2 to the power of this many bytes of its output. */
   readonly windowBits: number;
+  /** A stream may fill that window before it gives any output. */
+  readonly decodesAhead?: true;
 }
 
 /** What a zlib decoder returns under `info: true`, which Node's types do not describe. */
@@ -20,11 +22,15 @@ interface ZlibInfo {
 /** This is Brotli's largest window, and twice what RFC 9659 allows zstd in HTTP. */
 const LARGE_WINDOW_BITS = 24;
 
+/** A stream that decodes ahead gives its output in pieces of this size, so that the first shows whether it is large. */
+const AHEAD_CHUNK_BYTES = 256 * 1024;
+
 const GZIP: Coding = { decodeSync: zlib.gunzipSync, stream: zlib.createGunzip, windowBits: 15 };
 const BROTLI: Coding = {
   decodeSync: zlib.brotliDecompressSync,
-  stream: zlib.createBrotliDecompress,
+  stream: () => zlib.createBrotliDecompress({ chunkSize: AHEAD_CHUNK_BYTES }),
   windowBits: LARGE_WINDOW_BITS,
+  decodesAhead: true,
 };
 const ZSTD: Coding = {
   // Without this option, the first bytes of one more frame would be read and ignored.
@@ -51,9 +57,12 @@ export function decodingStreams(contentEncoding: string): Transform[] | undefine
   return codingsToUndo(contentEncoding, CODING_NAMES)?.map((coding) => coding.stream());
 }
 
-/** The most bytes of their own output that those streams keep in memory. */
-export function historyBytesOf(contentEncoding: string): number {
-  return codingsToUndo(contentEncoding, CODING_NAMES)?.reduce((sum, { windowBits }) => sum + 2 ** windowBits, 0) ?? 0;
+/** Tells how many bytes of history those streams may keep in memory, once they have given so much output. */
+export function historyMeter(contentEncoding: string): (outputBytes: number) => number {
+  const codings = codingsToUndo(contentEncoding, CODING_NAMES) ?? [];
+  const most = codings.reduce((sum, { windowBits }) => sum + 2 ** windowBits, 0);
+  const fullAt = codings.some(({ decodesAhead }) => decodesAhead) ? AHEAD_CHUNK_BYTES : most;
+  return (outputBytes) => (outputBytes < fullAt ? outputBytes : most);
 }
 
 /** The body without its codings, or undefined if one is not `known`, the data is damaged or it outgrows `maxBytes`. */

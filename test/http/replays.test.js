@@ -1,8 +1,11 @@
 // What a replay changes in the stored response.
-import { zstdCompressSync as zstd } from 'node:zlib';
+import { once } from 'node:events';
+import { brotliCompressSync, constants, zstdCompressSync as zstd } from 'node:zlib';
 import t from 'tap';
+import { openSession } from '../support/http2.js';
 import { startSidecar } from '../support/sidecar.js';
 import { startUpstream } from '../support/upstream.js';
+import { until } from '../support/wait.js';
 
 const upstream = await startUpstream(t);
 const sidecar = await startSidecar(t, { upstream: upstream.url });
@@ -56,4 +59,23 @@ await t.test('zstd is decoded for a retry that does not accept it', async (t) =>
   const options = { body, first: { 'accept-encoding': 'zstd' } };
   const [first, replay] = await firstAndReplay(t, 201, { 'Content-Encoding': 'zstd' }, options);
   t.same([first.body, replay.text, replay.headers['content-encoding']], [body, 'made', undefined]);
+});
+
+await t.test('a Brotli replay counts its whole window, however little its client has read', async (t) => {
+  const size = 17 * 1024 * 1024;
+  const params = { [constants.BROTLI_PARAM_LGWIN]: 24, [constants.BROTLI_PARAM_QUALITY]: 4 };
+  const body = brotliCompressSync(Buffer.alloc(size), { params });
+  upstream.handle = (_entry, res) => res.writeHead(201, { 'Content-Encoding': 'br' }).end(body);
+  const request = { key: 'window', body: '' };
+  await sidecar.send(request);
+  const session = openSession(t, sidecar.url, { settings: { initialWindowSize: 0 } });
+  for (let stalled = 0; stalled < 4; stalled++) {
+    const stream = session.request({ ':method': 'POST', ':path': '/v1/charges', 'idempotency-key': request.key });
+    const [headers] = await once(stream.end(), 'response');
+    t.equal(headers['idempotent-replayed'], 'true');
+  }
+  await t.rejects(sidecar.send(request), { code: 'ECONNRESET' });
+  session.destroy();
+  await until('the room to be freed', async () => (await sidecar.send(request)).body.length === size);
+  t.equal(upstream.executions(request.key), 1);
 });
