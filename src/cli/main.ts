@@ -25,10 +25,18 @@ import type { ReportFlags } from './report/report.js';
 import { declareStore } from './store/declare.js';
 import type { ValidateFlags } from './validate.js';
 
+/** Commander quotes the arguments that it cannot place, and those may be a store's password or a customer's token. */
+function withoutValues(message: string): string {
+  return message
+    .replace(/^(error: too many arguments.*? but got \d+): .*\./s, '$1.')
+    .replace(/^(error: unknown option '[^=\n]*)=.*'/s, "$1'");
+}
+
 const program = new Command('oncegate')
   .description('A reverse proxy that makes any HTTP API safe to retry.')
   .version(manifest.version)
   .enablePositionalOptions()
+  .configureOutput({ outputError: (message, write) => write(withoutValues(message)) })
   .hook('preAction', (_program, command) => noteUnreadFile(command))
   .exitOverride((error) => process.exit(error.exitCode === 0 ? 0 : 2))
   .addHelpText(
