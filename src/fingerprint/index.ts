@@ -1,7 +1,6 @@
 /**
  * `oncegate/fingerprint`: decides whether two requests are the same. docs/fingerprint.md specifies the bytes.
- * It loads none of the server, and does not yield while it works. At most 4.5 MiB is kept between calls. The first zstd
- * body starts a thread for the decoder, which keeps as much memory as its largest body needed.
+ * It loads none of the server, and does not yield while it works. At most 4.5 MiB is kept between calls.
  */
 import { compileFingerprinter, createFramer, type Fingerprint } from './frame.js';
 import { type FingerprintRequest, type RequestLike, toWireRequest } from './request.js';

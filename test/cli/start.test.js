@@ -5,20 +5,14 @@ import t from 'tap';
 import { freePort } from '../support/scratch.js';
 import { CLI, embeddedStore, writeConfig } from '../support/sidecar.js';
 
-const PERMISSION = ['--permission', '--experimental-permission'].find((flag) =>
-  process.allowedNodeEnvironmentFlags.has(flag),
-);
-/** Node 25 and later restrict the network too. */
-const NETWORK = ['--allow-net'].filter((flag) => process.allowedNodeEnvironmentFlags.has(flag));
-
 for (const [name, nodeFlags] of Object.entries({
   'with no flags': [],
   "under Node's permission model": [
-    PERMISSION,
+    '--permission',
     '--allow-fs-read=*',
     '--allow-fs-write=*',
     '--allow-addons',
-    ...NETWORK,
+    '--allow-net',
   ],
 })) {
   t.test(`${name}, the process that was started is the one that serves and drains`, async (t) => {

@@ -34,17 +34,20 @@ await t.test('so does one without a length, if the upstream closed cleanly befor
   for (const key of [undefined, 'early-close']) t.match(await send({ key, body: LARGE }), { status: 401, body: 'no' });
 });
 
-await t.test('one without a length is not whole if a reset ends it, even when the upload meets that reset', async (t) => {
-  // Stopped, Oncegate finds the data and the reset waiting together. It reads the data, and then writes.
-  upstream.handle = (_request, socket) => {
-    sidecar.process.kill('SIGSTOP');
-    socket.write('HTTP/1.0 400 No\r\n\r\nthe first half', () =>
-      socket.resetAndDestroy().once('close', () => sidecar.process.kill('SIGCONT')),
-    );
-  };
-  t.match(await send({ key: 'early-reset', body: LARGE }), { status: 502, code: 'idempotency_outcome_unknown' });
-  t.equal(upstream.executions('early-reset'), 1);
-});
+await t.test(
+  'one without a length is not whole if a reset ends it, even when the upload meets that reset',
+  async (t) => {
+    // Stopped, Oncegate finds the data and the reset waiting together. It reads the data, and then writes.
+    upstream.handle = (_request, socket) => {
+      sidecar.process.kill('SIGSTOP');
+      socket.write('HTTP/1.0 400 No\r\n\r\nthe first half', () =>
+        socket.resetAndDestroy().once('close', () => sidecar.process.kill('SIGCONT')),
+      );
+    };
+    t.match(await send({ key: 'early-reset', body: LARGE }), { status: 502, code: 'idempotency_outcome_unknown' });
+    t.equal(upstream.executions('early-reset'), 1);
+  },
+);
 
 await t.test('an upstream that accepts first and reads afterwards gets the whole upload', async (t) => {
   const sizes = [];
