@@ -39,6 +39,15 @@ await t.test('sloppy responses that leave no doubt of their meaning are read', a
   }
 });
 
+await t.test('an auth service on another host may pad its length too', async (t) => {
+  const auth = await startRawUpstream(t, () => message('HTTP/1.1 200 OK', ['X-User: a', 'Content-Length: 2  '], 'ok'));
+  const caller = { forwardAuth: { url: `${auth.url}/auth`, headers: ['x-user'] } };
+  const { port } = await startSidecar(t, { upstream: upstream.url, defaults: { caller } });
+  upstream.handle = () => rawAnswer('paid');
+  const request = rawRequest({ key: 'padded-auth', headers: ['Authorization: Bearer a'] });
+  t.match(await ask(port, request), { status: 200, body: 'paid' });
+});
+
 await t.test('a second response to one request is never given to the next', async (t) => {
   for (const headers of [[], ['Connection: close']]) {
     upstream.handle = () => rawAnswer('mine', headers) + rawAnswer('stray');

@@ -1,14 +1,27 @@
 // The core's HttpClient.
 import { validateHeaderName } from 'node:http';
-import { Agent } from 'undici';
+import { Agent, buildConnector } from 'undici';
 import { pairsOf, without } from '../../core/message/headers.js';
 import type { HttpResponse } from '../../core/message/response.js';
 import type { HttpClient, OwnRequest } from '../../core/ports/http-client.js';
+import { acceptOldServers, PATCHED_PARSER } from '../compat/old-servers.js';
 import { type ReceivedHead, readHead, withBody } from './response-head.js';
 import type { Controller, Handler, Transport } from './transport.js';
 
 /** Over HTTP/2, undici gives a response's headers in a form that `readHead` does not read. */
-const elsewhere = new Agent({ allowH2: false, keepAliveTimeout: 1000, keepAliveMaxTimeout: 1000 });
+const connect = buildConnector({ allowH2: false });
+const elsewhere = new Agent({
+  ...PATCHED_PARSER,
+  allowH2: false,
+  keepAliveTimeout: 1000,
+  keepAliveMaxTimeout: 1000,
+  connect(target, callback) {
+    connect(target, (...result) => {
+      callback(...result);
+      if (result[1]) acceptOldServers(result[1]);
+    });
+  },
+});
 
 export function createHttpClient(upstream: Transport): HttpClient {
   return (request) =>
