@@ -1,4 +1,5 @@
 // Trailers, from each version of HTTP to each.
+import { once } from 'node:events';
 import { request } from 'node:http';
 import { text } from 'node:stream/consumers';
 import t from 'tap';
@@ -86,4 +87,25 @@ await t.test('an HTTP/1.0 client gets the body without the trailers', async (t) 
   for (const headers of [[], ['Idempotency-Key: old'], ['Idempotency-Key: old']]) {
     t.has(await ask(sidecar.port, message('POST / HTTP/1.0', headers)), { status: 201, body: 'made' });
   }
+});
+
+t.test('a response with very many headers is whole, after a request with trailers', async (t) => {
+  const lines = Array.from({ length: 3000 }, (_, at) => `h${at}: 1`);
+  const upstream = await startUpstream(t, (_entry, res) =>
+    res
+      .writeHead(
+        201,
+        lines.flatMap((line) => line.split(': ')),
+      )
+      .end('made'),
+  );
+  const sidecar = await startSidecar(t, { upstream: upstream.url });
+  const headers = { trailer: 'x-checksum', 'idempotency-key': 'many' };
+  const req = request(sidecar.url, { method: 'POST', headers, agent: false, maxHeaderSize: 2 ** 16 });
+  req.maxHeadersCount = 0;
+  req.write('pay');
+  req.addTrailers({ 'x-checksum': 'abc' });
+  const [res] = await once(req.end(), 'response');
+  t.has(res, { statusCode: 201, headers: { h0: '1', h2999: '1' } });
+  t.equal(await text(res), 'made');
 });

@@ -24,6 +24,8 @@ export class TrailerCall extends Call {
         this.onEnd();
       });
     });
+    // Otherwise Node silently drops all headers after the first thousand.
+    outgoing.maxHeadersCount = 0;
     outgoing.on('error', (error) => this.abort(error));
     outgoing.on('close', () => this.rawHeaders ?? this.abort(new Error('the connection closed with no response')));
     outgoing.setTimeout(headersTimeout, () => this.onSilence());
