@@ -33,6 +33,7 @@ async function serve() {
     });
   });
   server.keepAliveTimeout = 0;
+  server.maxHeadersCount = 0;
   await once(server.listen({ port: 0, host: '127.0.0.1', backlog: 4096 }), 'listening');
   return { url: `http://127.0.0.1:${server.address().port}` };
 }

@@ -3,7 +3,6 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { createInterface } from 'node:readline';
 import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 import { stringify } from 'yaml';
@@ -76,7 +75,13 @@ export async function startSidecar(t, { upstream, store = {}, ...rest }, spawnOp
       const child = spawnCli(['serve', '--config', sidecar.file], spawnOptions);
       sidecar.process = child;
       sidecar.exited = once(child, 'close').then(([code]) => code);
-      createInterface(child.stdout).on('line', (line) => sidecar.logs.push(JSON.parse(line)));
+      // A kill can cut the last line short, so only lines that have ended are read.
+      let unfinished = '';
+      child.stdout.setEncoding('utf8').on('data', (text) => {
+        const lines = (unfinished + text).split('\n');
+        unfinished = lines.pop();
+        for (const line of lines) sidecar.logs.push(JSON.parse(line));
+      });
       child.stderr.on('data', (chunk) => {
         sidecar.stderr += chunk;
       });

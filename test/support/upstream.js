@@ -23,6 +23,7 @@ export async function startUpstream(t, handle = answerCreated, { port = 0 } = {}
     };
     buffer(req).then(record, () => res.destroy());
   });
+  server.maxHeadersCount = 0;
   await once(server.listen(port, '127.0.0.1'), 'listening');
   const upstream = {
     handle,
