@@ -1,5 +1,5 @@
 // One socket to one server. It is never reopened, so no command is sent twice or to a server that was not inspected.
-import { Redis, ReplyError } from 'ioredis';
+import { Command, Redis, ReplyError } from 'ioredis';
 import type { StoreOptions } from '../../core/ports/store.js';
 import { clientOptions } from './client-options.js';
 import { explain, type RedisError, unavailable } from './failures.js';
@@ -101,10 +101,14 @@ export class Connection {
       stream.cork();
       process.nextTick(() => stream.uncork());
     }
-    const replied = this.#client.callBuffer(command, args).then(
+    const call = new Command(command, args, { replyEncoding: null });
+    this.#client.sendCommand(call);
+    const replied = call.promise.then(
       (reply) => {
         this.#repliedAt = performance.now();
-        return reply as Reply;
+        // V8 keeps a command until a full garbage collection, so its arguments and its reply are taken out of it.
+        call.args = [];
+        return (Array.isArray(reply) ? reply.splice(0) : reply) as Reply;
       },
       (error: Error) => {
         throw error instanceof ReplyError ? explain(label, error, mayWrite) : this.#lost(mayWrite);
