@@ -28,8 +28,6 @@ RUN ln -s /opt/oncegate/scripts/image-entry.js /usr/local/bin/oncegate \
  && mkdir -m 770 /var/lib/oncegate \
  && chown 65532:0 /var/lib/oncegate
 ENV NODE_ENV=production
-# Node's own default lets the young generation grow to 64 MiB, which doubles the resident size and saves little CPU.
-ENV NODE_OPTIONS=--max-semi-space-size=8
 # Otherwise glibc keeps the memory of large bodies after they are freed, which adds about 60 MB under a flood.
 ENV MALLOC_MMAP_THRESHOLD_=2097152
 USER 65532:65532

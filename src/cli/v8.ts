@@ -1,10 +1,12 @@
 // Fits V8's heap to a sidecar, whose memory is paid for in every pod.
 import { executionAsyncResource } from 'node:async_hooks';
-import { setFlagsFromString } from 'node:v8';
+import { getHeapSpaceStatistics, setFlagsFromString } from 'node:v8';
 
 const TIGHT_BYTES = 240 * 2 ** 20;
 const USUAL_PERCENT = 100;
-const CHECK_MS = 250;
+/** Each half of the young generation doubles until it has more room than this. */
+const YOUNG_BYTES = 7 * 2 ** 20;
+const CHECK_MS = 100;
 
 const keptAlive: object[] = [];
 
@@ -16,16 +18,17 @@ export function tuneV8(): () => void {
   // Loading code would grow the young generation to its full size, which adds 20 MB to an idle sidecar.
   setFlagsFromString('--semi-space-growth-factor=1');
   return () => {
-    setFlagsFromString('--semi-space-growth-factor=4');
     limitGarbage();
     setInterval(limitGarbage, CHECK_MS).unref();
   };
 }
 
-/**
- * V8 lets garbage grow to three times the live heap, which is hundreds of MB under a flood of connections.
- * A low limit doubles the CPU cost of large responses, so it applies only while memory is short.
- */
 function limitGarbage(): void {
+  // V8 lets garbage grow to three times the live heap, which is hundreds of MB under a flood of connections.
+  // A low limit doubles the CPU cost of large responses, so it applies only while memory is short.
   setFlagsFromString(`--heap-growing-percent=${process.memoryUsage.rss() > TIGHT_BYTES ? 15 : USUAL_PERCENT}`);
+  // The young generation would grow to 128 MiB, which costs CPU as well as memory. Only its growth can be changed after the start.
+  const young = getHeapSpaceStatistics().find(({ space_name }) => space_name === 'new_space')!;
+  const mayGrow = young.space_used_size + young.space_available_size < YOUNG_BYTES;
+  setFlagsFromString(`--semi-space-growth-factor=${mayGrow ? 2 : 1}`);
 }
