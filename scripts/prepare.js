@@ -1,4 +1,4 @@
-// Builds the package. For `npm install --global` from a git URL, npm runs this without the compiler installed.
+// Builds the package. npm may run this without the compiler installed.
 import { execFileSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 
@@ -7,12 +7,14 @@ const { env } = process;
 const node = (...args) => execFileSync(process.execPath, args, { stdio: ['ignore', process.stderr, 'inherit'] });
 
 if (!existsSync(COMPILER)) {
-  // Without this flag, npm links the global package to a temporary clone, and then deletes the clone.
-  if (env.npm_config_global && env.npm_config_install_links !== 'true') {
-    console.error('npm needs one more flag to build a global package: npm install --global --install-links URL');
+  // To build a global package from git, npm starts a second npm that installs into the same folder, and they collide.
+  if (env.npm_config_global) {
+    console.error(
+      'npm cannot build a global package. Pack it first: npm install --global "./$(npm pack --silent URL)"',
+    );
     process.exit(1);
   }
-  const here = ['--global=false', '--location=project', '--prefix', '.'];
+  const here = ['--prefix', '.'];
   node(env.npm_execpath, 'ci', ...here, '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund');
 }
 node(COMPILER, '--noCheck');
