@@ -15,6 +15,9 @@ export function tuneV8(): () => void {
   // If a full collection finds no pending tick, V8 forgets their shape and `nextTick` is six times slower from then on.
   // Node's streams use about ten ticks for each request.
   process.nextTick(() => keptAlive.push(executionAsyncResource()));
+  // After a burst, V8 would take some of a request's objects for long-lived, and they would keep the rest in memory.
+  // On a Redis Cluster, that costs a first request a tenth more CPU, and a replay a third more.
+  setFlagsFromString('--no-allocation-site-pretenuring');
   // Loading code would grow the young generation to its full size, which adds 20 MB to an idle sidecar.
   setFlagsFromString('--semi-space-growth-factor=1');
   return () => {
@@ -27,7 +30,8 @@ function limitGarbage(): void {
   // V8 lets garbage grow to three times the live heap, which is hundreds of MB under a flood of connections.
   // A low limit doubles the CPU cost of large responses, so it applies only while memory is short.
   setFlagsFromString(`--heap-growing-percent=${process.memoryUsage.rss() > TIGHT_BYTES ? 15 : USUAL_PERCENT}`);
-  // The young generation would grow to 128 MiB, which costs CPU as well as memory. Only its growth can be changed after the start.
+  // The young generation would grow to 128 MiB, which costs CPU as well as memory.
+  // After the start, only its growth can be changed.
   const young = getHeapSpaceStatistics().find(({ space_name }) => space_name === 'new_space')!;
   const mayGrow = young.space_used_size + young.space_available_size < YOUNG_BYTES;
   setFlagsFromString(`--semi-space-growth-factor=${mayGrow ? 2 : 1}`);
