@@ -1,8 +1,8 @@
 // Fits V8's heap to a sidecar, whose memory is paid for in every pod.
 import { executionAsyncResource } from 'node:async_hooks';
 import { getHeapSpaceStatistics, setFlagsFromString } from 'node:v8';
+import { isMemoryShort } from '../support/memory.js';
 
-const TIGHT_BYTES = 240 * 2 ** 20;
 const USUAL_PERCENT = 100;
 /** Each half of the young generation doubles until it has more room than this. */
 const YOUNG_BYTES = 7 * 2 ** 20;
@@ -29,7 +29,7 @@ export function tuneV8(): () => void {
 function limitGarbage(): void {
   // V8 lets garbage grow to three times the live heap, which is hundreds of MB under a flood of connections.
   // A low limit doubles the CPU cost of large responses, so it applies only while memory is short.
-  setFlagsFromString(`--heap-growing-percent=${process.memoryUsage.rss() > TIGHT_BYTES ? 15 : USUAL_PERCENT}`);
+  setFlagsFromString(`--heap-growing-percent=${isMemoryShort() ? 15 : USUAL_PERCENT}`);
   // The young generation would grow to 128 MiB, which costs CPU as well as memory.
   // After the start, only its growth can be changed.
   const young = getHeapSpaceStatistics().find(({ space_name }) => space_name === 'new_space')!;
