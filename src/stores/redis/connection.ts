@@ -46,6 +46,17 @@ export function labelOf({ masterName }: Target, endpoint: Endpoint | undefined):
   return endpoint ? `Redis at ${addressOf(endpoint)}` : `Redis primary ${JSON.stringify(masterName)}`;
 }
 
+/**
+ * V8 keeps each of ioredis's commands until a full garbage collection. This one lets go of its arguments, and gives its
+ * reply in a box that can be emptied, so that neither is kept with it.
+ */
+class BoxedCommand extends Command {
+  override transformReply(reply: Buffer | Buffer[]): Buffer[] {
+    this.args = [];
+    return [super.transformReply(reply) as Buffer];
+  }
+}
+
 export class Connection {
   /** Names the server in every error. */
   readonly label: string;
@@ -101,14 +112,12 @@ export class Connection {
       stream.cork();
       process.nextTick(() => stream.uncork());
     }
-    const call = new Command(command, args, { replyEncoding: null });
+    const call = new BoxedCommand(command, args, { replyEncoding: null });
     this.#client.sendCommand(call);
     const replied = call.promise.then(
-      (reply) => {
+      (box: [Reply]) => {
         this.#repliedAt = performance.now();
-        // V8 keeps a command until a full garbage collection, so its arguments and its reply are taken out of it.
-        call.args = [];
-        return (Array.isArray(reply) ? reply.splice(0) : reply) as Reply;
+        return box.pop() as Reply;
       },
       (error: Error) => {
         throw error instanceof ReplyError ? explain(label, error, mayWrite) : this.#lost(mayWrite);
