@@ -14,7 +14,6 @@ if (!existsSync(COMPILER)) {
     );
     process.exit(1);
   }
-  const here = ['--prefix', '.'];
-  node(env.npm_execpath, 'ci', ...here, '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund');
+  node(env.npm_execpath, 'ci', '--prefix', '.', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund');
 }
 node(COMPILER, '--noCheck');

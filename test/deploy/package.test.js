@@ -83,10 +83,7 @@ t.test('a global install from a git URL works with the command that it gives', a
   const [prefix, cwd, url] = [scratchFolder(), scratchFolder(), `git+file://${source}`];
   const install = [...INSTALL, '--global', '--prefix', prefix];
   const advice = /npm install --global "\.\/\$\(npm pack --silent URL\)"/;
-  // npm's own two processes race in such an install, so only the script that one of them runs is tried here.
-  await run(['git', 'clone', source, 'clone'], { cwd });
-  const prepare = ['env', 'npm_config_global=true', process.execPath, 'scripts/prepare.js'];
-  t.match(await attempt(prepare, { cwd: join(cwd, 'clone') }), { code: 1, stderr: advice });
+  t.match(await attempt([...install, url]), { code: 1, stderr: advice });
   const packed = await run(['npm', 'pack', '--silent', '--prefer-offline', url], { cwd });
   await run([...install, `./${packed.trim()}`], { cwd });
   await checkCommand(t, [join(prefix, 'bin/oncegate')], scratchFolder());
