@@ -31,6 +31,6 @@ export function watchLimits(limits: Limits, others: Record<string, Bound>, metri
   metrics.gauge(
     'idempotency_store_usage_ratio',
     'How full the store is. 0 if its size is not known.',
-    () => quota.usage ?? 0,
+    () => quota.usage,
   );
 }

@@ -111,6 +111,8 @@ await t.test('the heaviest caller gets 429 before the disk is full, and others g
   while (response.status === 200) response = await sidecar.send(as('heavy'));
   t.has(response, { status: 429, code: 'idempotency_quota_exceeded' });
   t.ok(upstream.ledger.length > 45, `${upstream.ledger.length} requests ran while there was room`);
+  const usage = await sidecar.metric('idempotency_store_usage_ratio');
+  t.ok(usage < 0.9, `the refusal came at a usage of ${usage}`);
   t.has(await sidecar.send(early), { status: 200, replayed: true });
   const quiet = as('quiet');
   for (const replayed of [false, true]) t.has(await sidecar.send(quiet), { status: 200, replayed });

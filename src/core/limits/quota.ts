@@ -22,10 +22,8 @@ const RECORD_BYTES = 512;
 const LIGHT_BYTES = 64 * 1024;
 const MAX_ERRORS_WITHOUT_SUCCESS = 10;
 const ASK_EVERY_MS = 1000;
-/** A store can fill between two checks, so its usage is also checked after this many bytes. */
-const ASK_AFTER_BYTES = 256 * 1024;
-const ASK_AT_ONCE_BYTES = 4 * 1024 * 1024;
-const MIN_ASK_MS = 100;
+/** Between two reports, usage is estimated from what was stored. The store is asked early after this much growth. */
+const ASK_AFTER_GROWTH = 0.02;
 
 const exceeded = (reason: string, cause: string): Problem =>
   new Problem('idempotency_quota_exceeded', `The store is nearly full, and ${reason}.`, { cause });
@@ -40,8 +38,9 @@ interface Account {
 }
 
 export class Quota {
-  /** From 0 to 1. Undefined for a store of no known size. */
-  usage: number | undefined;
+  /** From 0 to 1. It stays 0 for a store of no known size. */
+  usage = 0;
+  #capacityBytes = Number.POSITIVE_INFINITY;
   readonly #store: Pick<Store, 'health'>;
   readonly #callers = new LRUCache<string, Account>({ max: MAX_CALLERS });
   /**
@@ -52,8 +51,7 @@ export class Quota {
   #totalBytes = 0;
   #longestTtl = 0;
   #halvedAt = performance.now();
-  #bytesSinceAsked = 0;
-  #askedAt = 0;
+  #growthSinceAsked = 0;
   #isAsking = false;
 
   constructor(store: Pick<Store, 'health'>) {
@@ -66,7 +64,7 @@ export class Quota {
 
   /** Returns a refusal if the sender may not use a new key now. */
   refusalOf(sender: Sender): Problem | undefined {
-    const { usage = 0 } = this;
+    const { usage } = this;
     if (usage < NEARLY_FULL) return undefined;
     const account = this.#callers.get(sender.caller!);
     if (this.#isHeavy(account, usage)) return HEAVY;
@@ -78,7 +76,7 @@ export class Quota {
 
   noteResult(sender: Sender, isSuccess: boolean): void {
     // A known caller's paths are tracked only once the store is filling, so ordinary traffic does not pay for that.
-    if (isSuccess && sender.isKnown && (this.usage ?? 0) < NEARLY_FULL / 2) return;
+    if (isSuccess && sender.isKnown && this.usage < NEARLY_FULL / 2) return;
     const account = accountIn(this.#callers, sender.caller!);
     if (isSuccess) {
       account.hasSucceeded = true;
@@ -90,7 +88,7 @@ export class Quota {
    * Drops a heavy caller's large response, because requests that were admitted together could fill the store at once.
    */
   keptOf(ending: Ending, sender: Sender): Ending {
-    if ((this.usage ?? 0) < ALMOST_FULL || responseBytes(ending) < LIGHT_BYTES) return ending;
+    if (this.usage < ALMOST_FULL || responseBytes(ending) < LIGHT_BYTES) return ending;
     return ending.kind === 'responded' && this.refusalOf(sender) ? { ...ending, response: undefined } : ending;
   }
 
@@ -103,10 +101,10 @@ export class Quota {
     this.#totalBytes += bytes;
     accountIn(this.#callers, sender.caller!).bytes += bytes;
     if (!sender.isKnown) accountIn(this.#strangers, digest(sender.network, 16)).bytes += bytes;
-    if (this.usage === undefined) return;
-    this.#bytesSinceAsked += bytes;
-    if (this.#bytesSinceAsked >= (now - this.#askedAt < MIN_ASK_MS ? ASK_AT_ONCE_BYTES : ASK_AFTER_BYTES))
-      void this.#ask();
+    const growth = bytes / this.#capacityBytes;
+    this.usage = Math.min(1, this.usage + growth);
+    this.#growthSinceAsked += growth;
+    if (this.#growthSinceAsked >= ASK_AFTER_GROWTH) void this.#ask();
   }
 
   keepAsking(): Rounds {
@@ -118,10 +116,12 @@ export class Quota {
   async #ask(): Promise<void> {
     if (this.#isAsking) return;
     this.#isAsking = true;
-    this.#askedAt = performance.now();
-    this.#bytesSinceAsked = 0;
+    this.#growthSinceAsked = 0;
     const health = await this.#store.health();
-    if (health.state === 'up') this.usage = health.usage;
+    if (health.state === 'up') {
+      this.usage = Math.min(1, (health.usage ?? 0) + this.#growthSinceAsked);
+      this.#capacityBytes = health.capacityBytes ?? Number.POSITIVE_INFINITY;
+    }
     this.#isAsking = false;
   }
 

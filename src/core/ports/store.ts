@@ -143,10 +143,16 @@ export interface Notes {
   entries(): AsyncIterable<readonly Note[]>;
 }
 
+export interface Space {
+  /** From 0 to 1. New claims are refused at 1. */
+  readonly usage: number;
+  readonly capacityBytes: number;
+}
+
 /** Every `reason` and warning is one line that names the cause and holds no secret. */
 export type Health =
-  /** `usage` runs from 0 to 1, and new claims are refused at 1. Only a store with a known size reports it. */
-  | { readonly state: 'up'; readonly warnings: readonly string[]; readonly usage?: number }
+  /** Only a store with a known size reports its space. */
+  | ({ readonly state: 'up'; readonly warnings: readonly string[] } & Partial<Space>)
   /** The store is unreachable, read-only or full. It may recover by itself. */
   | { readonly state: 'down'; readonly reason: string }
   /** The store may lose records, so it accepts no new claim. */

@@ -157,13 +157,13 @@ class EmbeddedStore implements Store {
       // An empty commit proves that the lock is available. After a failed commit, a real write is needed to test the
       // disk.
       const failures = this.#committer.failedCommits;
-      const usage = await this.#write(() => {
+      const space = await this.#write(() => {
         this.#room.takeForClaim(HEALTHY_ROOM);
         if (failures > this.#failuresOutlived) this.#tables.probe();
-        return this.#room.usage(this.#tables.size().usedBytes);
+        return this.#room.space(this.#tables.size().usedBytes);
       });
       this.#failuresOutlived = failures;
-      return { state: 'up', warnings: [], ...(usage !== undefined && { usage }) };
+      return { state: 'up', warnings: [], ...space };
     } catch (error) {
       const { kind, message } = asStoreError(error);
       return { state: kind === 'unreadable' ? 'misconfigured' : 'down', reason: message };

@@ -2,7 +2,7 @@
 // could neither settle the claims under way nor remove expired records.
 
 import { statfsSync } from 'node:fs';
-import { StoreError } from '../../core/ports/store.js';
+import { type Space, StoreError } from '../../core/ports/store.js';
 
 /** On a small disk, the reserve is an eighth of the disk instead. */
 const RESERVE_BYTES = 32 * 2 ** 20;
@@ -39,12 +39,10 @@ export class Room {
     return Math.max(MIN_WRITES, free / (8 * PAGES_BYTES));
   }
 
-  /**
-   * The store's size, as a share of the size that it can grow to. Other programs' files lower that limit, and do not
-   * count as usage.
-   */
-  usage(usedBytes: number): number | undefined {
-    return Number.isFinite(this.#left) ? usedBytes / (usedBytes + this.#left - this.#reserve) : undefined;
+  /** Other programs' files lower the store's capacity, and do not count as usage. */
+  space(usedBytes: number): Space | undefined {
+    const capacityBytes = usedBytes + this.#left - this.#reserve;
+    return Number.isFinite(capacityBytes) ? { usage: usedBytes / capacityBytes, capacityBytes } : undefined;
   }
 
   takeForClaim(bytes: number): void {

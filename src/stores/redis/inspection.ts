@@ -99,9 +99,10 @@ export async function inspect(
   }
 
   const warning = `${connection.label}: it has no append-only file, so a restart ${replicas > 0 ? 'before a failover empties its replicas too' : 'forgets records'}`;
-  const size = Number(facts.get('maxmemory'));
-  const usage = size > 0 && policy === 'noeviction' && { usage: Math.min(1, Number(facts.get('used_memory')) / size) };
-  return { ...server, health: { state: 'up', warnings: isVolatile ? [warning] : [], ...usage }, refusal: undefined };
+  const capacityBytes = Number(facts.get('maxmemory'));
+  const usage = Math.min(1, Number(facts.get('used_memory')) / capacityBytes);
+  const space = capacityBytes > 0 && policy === 'noeviction' && { usage, capacityBytes };
+  return { ...server, health: { state: 'up', warnings: isVolatile ? [warning] : [], ...space }, refusal: undefined };
 }
 
 /** Lists the ways in which a fit server may still lose records, and the settings that it does not reveal. */
