@@ -2,6 +2,8 @@
 
 /** An attempt whose client has no final response may still be claiming or settling this long afterwards. */
 const LINGER_MS = 2000;
+/** A sidecar keeps an attempt's connection this long after its timeout, for a late response. */
+export const LATE_ANSWER_MS = 10_000;
 /** A connection that a failure left deaf is found out only when a call on it times out. */
 const AFTERMATH_MS = 1500;
 /** Then come a new connection, and the pause before a failed write is repeated. */
@@ -51,6 +53,8 @@ export function excuseFor(request, execution, failures) {
   // The upstream's response, or a 503, shows that the attempt had ended in a known way and its write had been tried.
   const wasKnown = !mayGoOn && request.code !== 'idempotency_outcome_unknown';
   if (!wasKnown && (struck('kill', end) || struck('upstream', mayGoOn ? writtenBy : end))) return 'lasting';
+  // An attempt that the upstream never saw can wait in a busy link's backlog for as long as its sidecar waits for it.
+  if (mayGoOn && !execution && struck('upstream', request.end + LATE_ANSWER_MS)) return 'lasting';
   return delays.length > 0 ? 'passing' : undefined;
 }
 

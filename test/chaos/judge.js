@@ -21,19 +21,9 @@ const CAUSES = {
 /** Below these shares of its requests, a round shows too little to pass. */
 const LEAST_SHARES = { executions: 0.1, replays: 0.1, retries: 0.01 };
 
-function groupBy(items, nameOf) {
-  const groups = new Map();
-  for (const item of items) {
-    const name = nameOf(item);
-    if (groups.has(name)) groups.get(name).push(item);
-    else groups.set(name, [item]);
-  }
-  return groups;
-}
-
 /** Returns `counts`, and `violations`: each a `rule` and a `detail`. */
 export function judge(history, ledgerLines) {
-  const events = groupBy(history, ({ type }) => type);
+  const events = Map.groupBy(history, ({ type }) => type);
   const requests = events.get('request') ?? [];
   const failures = (events.get('failure') ?? []).toSorted((a, b) => a.start - b.start);
   const losses = failures.filter(({ effect }) => effect === 'loss');
@@ -46,8 +36,8 @@ export function judge(history, ledgerLines) {
   const violations = [];
   const report = (rule, detail) => violations.push({ rule, detail });
 
-  const requestsByKey = groupBy(requests, ({ key }) => key);
-  const ledgerByKey = groupBy(ledger, ({ key }) => key);
+  const requestsByKey = Map.groupBy(requests, ({ key }) => key);
+  const ledgerByKey = Map.groupBy(ledger, ({ key }) => key);
   let [unknown, afterLoss] = [0, 0];
   for (const key of new Set([...requestsByKey.keys(), ...ledgerByKey.keys()])) {
     const story = {
@@ -146,7 +136,7 @@ function judgeResponse(request, { requests, executions, isFenced }, report) {
 
 /** Returns how many of the key's records ended unknown. */
 function judgeEndings({ requests, executions, failures, losses, isFenced }, report) {
-  const senders = groupBy(requests, ({ caller, payload }) => `${caller} with payload ${payload}`);
+  const senders = Map.groupBy(requests, ({ caller, payload }) => `${caller} with payload ${payload}`);
   const kept = executions.filter((execution) => execution.ran && !losses.some((loss) => tookClaim(loss, execution)));
   let [unknown, holders] = [0, 0];
   for (const [sender, own] of senders) {
@@ -166,28 +156,42 @@ function judgeEndings({ requests, executions, failures, losses, isFenced }, repo
       if (!ran && !isAnothers) report('never ran', `${sender} kept retrying, and took no effect`);
       continue;
     }
-    const saidUnknown = own.filter(({ status, code }) => status === 502 && code === UNKNOWN);
-    if (saidUnknown.length === 0) continue;
-    // Whoever came after the first 502 only read the record.
-    const firstSaid = Math.min(...saidUnknown.map(({ end }) => end));
-    const owners = own.filter((each) =>
-      ran?.start <= firstSaid ? each.id === ran.request : mayHaveClaimed(each, firstSaid),
-    );
-    const excuses = owners.map((owner) =>
-      excuseFor(
-        owner,
-        executions.find(({ request }) => request === owner.id),
-        failures,
-      ),
-    );
-    if (!excuses.includes('lasting') && (isUnknown || !excuses.includes('passing'))) {
-      report('unknown without a failure', `${sender} ${isUnknown ? 'ends' : 'was'} unknown`);
+    const excusesOf = (owners) =>
+      owners.map((owner) =>
+        excuseFor(
+          owner,
+          executions.find(({ request }) => request === owner.id),
+          failures,
+        ),
+      );
+    const spells = unknownSpells(own, ran);
+    for (const [index, owners] of spells.entries()) {
+      const excuses = excusesOf(owners);
+      const lasts = isUnknown && index === spells.length - 1;
+      if (!excuses.includes('lasting') && (lasts || !excuses.includes('passing'))) {
+        report('unknown without a failure', `${sender} ${lasts ? 'ends' : 'was'} unknown`);
+      }
     }
   }
   if (senders.size > 0 && holders === 0)
     report('stuck', 'every sender is refused, for a record that none of them holds');
   else if (isFenced && kept.length === 0) report('never ran', 'none of its senders took effect');
   return unknown;
+}
+
+/**
+ * A key can be unknown twice: before its run, until its owner frees it, and after its run. For each time that it was,
+ * this returns the requests that may have owned the record.
+ */
+function unknownSpells(own, ran) {
+  const saidAt = own.filter(({ status, code }) => status === 502 && code === UNKNOWN).map(({ end }) => end);
+  const { before = [], after } = Object.groupBy(saidAt, (at) => (ran?.start <= at ? 'after' : 'before'));
+  // Whoever came after the first 502 only read the record.
+  const firstSaid = Math.min(...before);
+  return [
+    ...(before.length > 0 ? [own.filter((each) => mayHaveClaimed(each, firstSaid))] : []),
+    ...(after ? [own.filter(({ id }) => id === ran.request)] : []),
+  ];
 }
 
 /** Returns how many records were left unsettled. */

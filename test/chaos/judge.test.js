@@ -124,6 +124,24 @@ t.test('a claim that never reached the upstream needs a failure too', async (t) 
   t.strictSame(rulesBroken([...history, failure('kill', 0, 2000)], []), []);
 });
 
+t.test('a link that breaks later excuses only an attempt that was still on it', async (t) => {
+  const history = [request(1, UNKNOWN, { status: 504 }), audit(9, UNKNOWN)];
+  const after = (event, ledger = []) => rulesBroken([...history, event], ledger);
+  t.strictSame(after(failure('upstream', 0, 9000)), []);
+  t.strictSame(after(failure('upstream', 0, 11_000)), ['unknown without a failure'], 'its sidecar had given up');
+  t.strictSame(after(failure('upstream', 1, 9000)), ['unknown without a failure'], "another sidecar's link");
+  t.strictSame(after(failure('upstream', 0, 9000), [ran(1)]), ['unknown without a failure'], 'it was long answered');
+});
+
+t.test('a key that was unknown, was freed and is unknown again needs an excuse for each time', async (t) => {
+  const history = [request(1, NOTHING), request(2, UNKNOWN), audit(9, UNKNOWN)];
+  const [paused, broken] = [[...history, failure('pause', 0, 20, 9000)], [ran(9, { isBroken: true })]];
+  t.strictSame(rulesBroken(paused, broken), []);
+  t.strictSame(rulesBroken(history, broken), ['unknown without a failure']);
+  t.strictSame(rulesBroken(paused, [ran(9)]), ['unknown without a failure']);
+  t.strictSame(rulesBroken([...history, failure('kill', 0, 20)], [ran(9)]), ['unknown without a failure']);
+});
+
 t.test('a key may read as unknown for a while only if its owner was held up', async (t) => {
   const history = [request(1, NOTHING), request(2, UNKNOWN), audit(9, replayOf(1))];
   t.strictSame(rulesBroken(history, [ran(1)]), ['unknown without a failure']);
