@@ -1,12 +1,16 @@
 // Fits V8's heap to a sidecar, whose memory is paid for in every pod.
 import { executionAsyncResource } from 'node:async_hooks';
-import { getHeapSpaceStatistics, setFlagsFromString } from 'node:v8';
-import { isMemoryShort } from '../support/memory.js';
+import { getHeapSpaceStatistics, getHeapStatistics, setFlagsFromString } from 'node:v8';
+import { collectGarbage, isMemoryShort } from '../support/memory.js';
 
 const USUAL_PERCENT = 100;
 /** Each half of the young generation doubles until it has more room than this. */
 const YOUNG_BYTES = 7 * 2 ** 20;
 const CHECK_MS = 100;
+const YOUNG_BUFFER_BYTES = 8 * 2 ** 20;
+/** After buffers had to be freed, they are checked more often for a while. */
+const BUSY_CHECK_MS = 5;
+const BUSY_MS = 1000;
 
 const keptAlive: object[] = [];
 
@@ -23,7 +27,29 @@ export function tuneV8(): () => void {
   return () => {
     limitGarbage();
     setInterval(limitGarbage, CHECK_MS).unref();
+    freeYoungBuffers();
   };
+}
+
+/**
+ * Buffers lie outside the heap, so large bodies hardly fill the young generation. V8 would free them by full
+ * collections, several a second, which add half to the CPU cost of a 64 KB response.
+ */
+function freeYoungBuffers(): void {
+  let least = Number.POSITIVE_INFINITY;
+  let busyUntil = 0;
+  const check = (): void => {
+    const bytes = getHeapStatistics().external_memory;
+    const now = performance.now();
+    least = Math.min(least, bytes);
+    if (bytes - least > YOUNG_BUFFER_BYTES) {
+      collectGarbage('minor');
+      least = bytes;
+      busyUntil = now + BUSY_MS;
+    }
+    setTimeout(check, now < busyUntil ? BUSY_CHECK_MS : CHECK_MS).unref();
+  };
+  check();
 }
 
 function limitGarbage(): void {

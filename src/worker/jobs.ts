@@ -1,16 +1,13 @@
 // What runs on the worker thread.
 
-import { getHeapStatistics, setFlagsFromString } from 'node:v8';
-import { runInNewContext } from 'node:vm';
+import { getHeapStatistics } from 'node:v8';
 import { readBodyValues } from '../core/message/body-values.js';
 import { createBodyKeyReader } from '../core/message/key.js';
 import type { BodyJobs } from '../core/ports/worker.js';
 import { parseRuleSet } from '../core/record/rule-set.js';
+import { collectGarbage } from '../support/memory.js';
 
 const MAX_GARBAGE_BYTES = 16 * 2 ** 20;
-
-setFlagsFromString('--expose-gc');
-const collectGarbage = runInNewContext('gc') as () => void;
 
 /**
  * Collects garbage after a job. V8 would keep the buffers of several jobs, and those of one job can be eight times its
@@ -18,7 +15,7 @@ const collectGarbage = runInNewContext('gc') as () => void;
  */
 function tidily<Job, Result>(work: (job: Job) => Result): (job: Job) => Result {
   const tidy = (): void => {
-    if (getHeapStatistics().external_memory > MAX_GARBAGE_BYTES) collectGarbage();
+    if (getHeapStatistics().external_memory > MAX_GARBAGE_BYTES) collectGarbage('major');
   };
   return (job) => {
     setImmediate(tidy);

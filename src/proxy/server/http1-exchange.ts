@@ -74,8 +74,9 @@ export class Http1Exchange extends Exchange {
     return this.req.socket.writableLength > 0;
   }
 
+  /** `writableFinished` would stay false until the next tick, even after a write that the system took at once. */
   protected get isFlushed(): boolean {
-    return this.res.writableFinished;
+    return this.res.writableEnded && this.res.writableLength === 0;
   }
 
   /**
