@@ -55,7 +55,11 @@ function freeYoungBuffers(): void {
 function limitGarbage(): void {
   // V8 lets garbage grow to three times the live heap, which is hundreds of MB under a flood of connections.
   // A low limit doubles the CPU cost of large responses, so it applies only while memory is short.
-  setFlagsFromString(`--heap-growing-percent=${isMemoryShort() ? 15 : USUAL_PERCENT}`);
+  const isShort = isMemoryShort();
+  setFlagsFromString(`--heap-growing-percent=${isShort ? 15 : USUAL_PERCENT}`);
+  // After some quiet seconds V8 shrinks the heap, and so discards the compiled code of a request's whole path.
+  // The next few thousand requests would cost half as much again.
+  setFlagsFromString(`--memory-reducer-gc-count=${isShort ? 2 : 0}`);
   // The young generation would grow to 128 MiB, which costs CPU as well as memory.
   // After the start, only its growth can be changed.
   const young = getHeapSpaceStatistics().find(({ space_name }) => space_name === 'new_space')!;
