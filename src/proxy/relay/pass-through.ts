@@ -5,6 +5,7 @@ import { type Duplex, PassThrough } from 'node:stream';
 import type { HeaderList } from '../../core/message/headers.js';
 import { Problem, unreachable } from '../../core/message/problems.js';
 import type { Ending } from '../../core/ports/request.js';
+import { afterReads } from '../../support/after-reads.js';
 import { type ReceivedHead, readHead, readTrailers } from '../client/response-head.js';
 import { type Controller, failure, type Handler } from '../client/transport.js';
 import type { Upstream } from '../client/upstream.js';
@@ -44,6 +45,10 @@ class Relay implements Handler {
   #head: ReceivedHead | undefined;
   #size = 0;
   #lastChunk: Buffer | undefined;
+  #trailers: HeaderList | undefined;
+  /** The head and the first chunk wait for the end of the turn's reads. Most responses then take a single write. */
+  #isHolding = false;
+  #isComplete = false;
   #isWatchingClient = false;
   #isOver = false;
 
@@ -106,14 +111,15 @@ class Relay implements Handler {
       return;
     }
     exchange.sendHead(head);
-    // The head is sent in one write with the start of the body. If this read brought no body, the head is sent alone.
-    process.nextTick(() => this.#size === 0 && exchange.flushHead());
+    this.#isHolding = true;
+    afterReads(() => this.#sendHeld());
   }
 
   onResponseData(controller: Controller, chunk: Buffer): void {
+    if (this.#size > 0) this.#sendHeld();
     this.#size += chunk.length;
     // The last chunk is sent with the end of the response, in one write.
-    if (this.#size === this.#head!.length) this.#lastChunk = chunk;
+    if (this.#isHolding || this.#size === this.#head!.length) this.#lastChunk = chunk;
     else if (!this.#exchange.write(chunk)) {
       this.#watchClient();
       controller.pause();
@@ -122,15 +128,14 @@ class Relay implements Handler {
   }
 
   onResponseEnd({ rawTrailers }: Controller): void {
-    const trailers = readTrailers(rawTrailers);
+    this.#trailers = readTrailers(rawTrailers);
+    this.#isComplete = true;
     this.#stopUpload();
-    this.#exchange.end(this.#lastChunk, trailers);
-    this.#endResponded(this.#head!, trailers);
-    // An idle connection still refers to this relay, so these fields would keep both bodies in memory.
-    this.#controller = this.#lastChunk = undefined;
+    if (!this.#isHolding) this.#finish();
   }
 
   onResponseError(_controller: unknown, error: Error & { code?: string }): void {
+    this.#sendHeld();
     if (this.#isOver) return;
     const exchange = this.#exchange;
     const ending = failure(this.#controller !== undefined, error);
@@ -142,6 +147,28 @@ class Relay implements Handler {
         : new Problem(code, 'The upstream gave no whole response.'),
     );
     this.#end(ending);
+  }
+
+  #sendHeld(): void {
+    if (!this.#isHolding) return;
+    this.#isHolding = false;
+    try {
+      if (this.#isComplete) this.#finish();
+      else if (this.#size === 0) this.#exchange.flushHead();
+      else if (this.#size !== this.#head!.length) {
+        this.#exchange.write(this.#lastChunk!);
+        this.#lastChunk = undefined;
+      }
+    } catch (error) {
+      this.onResponseError(undefined, error as Error);
+    }
+  }
+
+  #finish(): void {
+    this.#exchange.end(this.#lastChunk, this.#trailers);
+    this.#endResponded(this.#head!);
+    // An idle connection still refers to this relay, so these fields would keep both bodies in memory.
+    this.#controller = this.#lastChunk = undefined;
   }
 
   #watchClient(): void {
@@ -162,8 +189,8 @@ class Relay implements Handler {
     else abort();
   }
 
-  #endResponded(head: ReceivedHead, trailers?: HeaderList): void {
-    const effect = this.#exchange.isGrpc ? effectOf(head, trailers, this.#size) : undefined;
+  #endResponded(head: ReceivedHead): void {
+    const effect = this.#exchange.isGrpc ? effectOf(head, this.#trailers, this.#size) : undefined;
     this.#end({ kind: 'responded', status: head.status, response: undefined, ...(effect && { effect }) });
   }
 

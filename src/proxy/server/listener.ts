@@ -8,6 +8,7 @@ import type { FastifyInstance } from 'fastify';
 import type { Config } from '../../config/schema.js';
 import { INTERNAL_ERROR } from '../../core/message/problems.js';
 import type { RequestHead } from '../../core/message/request.js';
+import { afterReads } from '../../support/after-reads.js';
 import { allowHalfClose } from '../compat/half-close.js';
 import { noteDeclinedOffer, parsePastOffers } from '../compat/upgrade-offers.js';
 import { Connections } from './connections.js';
@@ -42,7 +43,6 @@ export class Listener {
   /** Loaded for the first HTTP/2 connection. */
   #loadingHttp2: Promise<Http2Sessions> | undefined;
   #http2: Http2Sessions | undefined;
-  #arrivals: { exchange: Exchange; seat: Seat }[] = [];
   #isDraining = false;
 
   constructor(config: Config, handlers: Handlers, onError: (error: unknown) => void) {
@@ -169,8 +169,9 @@ export class Listener {
     else this.#onArrival(exchange, connection.seat);
   }
 
+  /** By the end of this turn's reads, most bodies are parsed too, and need no stream, timer or listener. */
   readonly #onArrival = (exchange: Exchange, seat: Seat): void => {
-    if (this.#arrivals.push({ exchange, seat }) === 1) setImmediate(this.#handleArrivals);
+    afterReads(() => exchange.canRespond && this.#handle(exchange, seat));
   };
 
   /** Only a WebSocket handshake that is neither guarded nor pipelined may upgrade its connection. */
@@ -188,16 +189,6 @@ export class Listener {
     this.#connections.forget(req.socket);
     this.#handle(exchange, seat);
   }
-
-  /**
-   * Runs after the reads of this event loop turn. By then most bodies are parsed too, and need no stream, timer or
-   * listener.
-   */
-  readonly #handleArrivals = (): void => {
-    const arrivals = this.#arrivals;
-    this.#arrivals = [];
-    for (const { exchange, seat } of arrivals) if (exchange.canRespond) this.#handle(exchange, seat);
-  };
 
   #handle(exchange: Exchange, seat: Seat): void {
     try {
