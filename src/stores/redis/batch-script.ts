@@ -15,7 +15,10 @@ export interface Write {
   readonly revision: number;
 }
 
-/** WROTE, or the caller's own record for a claim, or 0 if the call must be made alone. */
+/** The reply for a call that the script skipped. */
+export const ALONE = 0;
+
+/** WROTE, ALONE, or the caller's own record for a claim. */
 export type BatchReply = envelope.Found | number;
 
 /** How a call's record reaches the script: among the packed calls, as the next argument, or under the next key. */
@@ -80,7 +83,7 @@ export const BATCH: Script = script(
       if not reply then call('DEL', KEYS[lastKey]) end
     end
     count = count + 1
-    replies[count] = reply or 0
+    replies[count] = reply or ${ALONE}
   end
   return replies`,
 );
@@ -95,12 +98,13 @@ export const BATCH: Script = script(
  */
 export function commandFor(
   calls: readonly Write[],
-  claims: number,
   stage: (address: Address, record: Buffer) => string,
 ): { keys: string[]; args: Argument[] } {
   const keys = [];
   let size = 0;
-  for (const { address, content } of calls) {
+  let claims = 0;
+  for (const { address, content, revision } of calls) {
+    if (revision === 0) claims++;
     keys.push(firstName(address));
     size += Math.min(envelope.recordBytes(address, content), PACKED_BYTES) + MOST_OVERHEAD_BYTES;
   }

@@ -1,9 +1,11 @@
 // Gathers the claims and swaps of one turn of the event loop, and sends them to batch-script.ts together. That costs
 // Redis far less than a script for each.
-import { BATCH, type BatchReply, commandFor, unpack, type Write } from './batch-script.js';
+import { ALONE, BATCH, type BatchReply, commandFor, unpack, type Write } from './batch-script.js';
+import { asksForRouting, type RedisError } from './failures.js';
 import { firstName } from './names.js';
-import type { Work } from './primary.js';
+import type { Primary, Topology, Work } from './primary.js';
 import { WROTE } from './scripts.js';
+import type { Server } from './server.js';
 
 /** Redis serves nobody else during a script. This many calls take it about half a millisecond. */
 const MAX_CALLS = 128;
@@ -19,65 +21,81 @@ export interface Call extends Write {
   readonly onError: (error: unknown) => void;
 }
 
+interface Batch {
+  readonly claims: Call[];
+  readonly swaps: Call[];
+}
+
+type Outcome = BatchReply | RedisError;
+
 export class Batcher {
   readonly #submit: Submit;
   readonly #timeout: number;
-  readonly #isCluster: boolean;
-  #batch: { readonly claims: Call[]; readonly swaps: Call[] } | undefined;
+  readonly #topology: Pick<Topology, 'ownerOf'>;
+  /** Each primary has its own batch, so that a call neither waits for another call's primary nor fails with it. */
+  readonly #batches = new Map<Primary | undefined, Batch>();
 
-  constructor(submit: Submit, timeout: number, isCluster: boolean) {
+  constructor(submit: Submit, timeout: number, topology: Pick<Topology, 'ownerOf'>) {
     this.#submit = submit;
     this.#timeout = timeout;
-    this.#isCluster = isCluster;
+    this.#topology = topology;
   }
 
   add(call: Call): void {
-    const { claims, swaps } = this.#batch ?? this.#open();
+    const owner = this.#topology.ownerOf(firstName(call.address));
+    const { claims, swaps } = this.#batches.get(owner) ?? this.#open(owner);
     (call.revision === 0 ? claims : swaps).push(call);
-    if (claims.length + swaps.length === MAX_CALLS) this.#batch = undefined;
+    if (claims.length + swaps.length === MAX_CALLS) this.#batches.delete(owner);
   }
 
-  #open(): { readonly claims: Call[]; readonly swaps: Call[] } {
-    const batch = { claims: [], swaps: [] };
+  #open(owner: Primary | undefined): Batch {
+    const batch: Batch = { claims: [], swaps: [] };
     const deadline = performance.now() + this.#timeout;
     setImmediate(() => {
-      if (this.#batch === batch) this.#batch = undefined;
-      this.#send(batch.claims, batch.swaps, deadline);
+      if (this.#batches.get(owner) === batch) this.#batches.delete(owner);
+      this.#send([...batch.claims, ...batch.swaps], deadline);
     });
-    this.#batch = batch;
+    this.#batches.set(owner, batch);
     return batch;
   }
 
-  #send(claims: Call[], swaps: Call[], deadline: number): void {
-    const calls = [...claims, ...swaps];
-    const sendAlone = (): void => {
-      for (const call of calls) call.onReply(0, deadline);
-    };
-    // In a cluster each call has its own server, and must not wait for another call's server or fail with it.
-    if (this.#isCluster) {
-      sendAlone();
-      return;
-    }
+  #send(calls: Call[], deadline: number): void {
     const work: Work<void> = async (server) => {
-      if (!server.finding.takesBatches || server.refusal) return;
-      const { keys, args } = commandFor(calls, claims.length, (call, record) => server.stage(call, record, deadline));
-      const replies = unpack(await server.run(BATCH, keys, args, deadline, true));
+      if (server.refusal) return;
+      // In a cluster, the keys of one script must share a slot. So there each call has a script of its own.
+      const outcomes = server.finding.takesBatches
+        ? await run(server, calls, deadline)
+        : (await Promise.all(calls.map((call) => run(server, [call], deadline)))).map(([outcome]) => outcome!);
       // A replay does not wait for the replicas.
-      const confirmed = replies.includes(WROTE) ? server.replication?.confirm(deadline) : undefined;
-      deliver(calls.splice(0), replies, confirmed, deadline);
+      const confirmed = outcomes.includes(WROTE) ? server.replication?.confirm(deadline) : undefined;
+      deliver(calls.splice(0), outcomes, confirmed, deadline);
       if (confirmed) await confirmed;
     };
-    // `calls` now holds only those that got no reply.
-    this.#submit(firstName(calls[0]!.address), work, deadline, calls.length).then(sendAlone, (error) => {
-      for (const call of calls) call.onError(error);
-    });
+    // `calls` then holds only those that have no outcome.
+    this.#submit(firstName(calls[0]!.address), work, deadline, calls.length).then(
+      () => {
+        for (const call of calls) call.onReply(ALONE, deadline);
+      },
+      (error) => {
+        for (const call of calls) call.onError(error);
+      },
+    );
   }
 }
 
-function deliver(calls: Call[], replies: BatchReply[], confirmed: Promise<void> | undefined, deadline: number): void {
+function run(server: Server, calls: Call[], deadline: number): Promise<Outcome[]> {
+  const { keys, args } = commandFor(calls, (call, record) => server.stage(call, record, deadline));
+  return server
+    .run<(Buffer | number)[]>(BATCH, keys, args, deadline, true)
+    .then(unpack, (error: RedisError) => calls.map(() => (asksForRouting(error) ? ALONE : error)));
+}
+
+function deliver(calls: Call[], outcomes: Outcome[], confirmed: Promise<void> | undefined, deadline: number): void {
   for (let i = 0; i < calls.length; i++) {
     const call = calls[i]!;
-    if (confirmed && replies[i] === WROTE) confirmed.then(() => call.onReply(WROTE, deadline), call.onError);
-    else call.onReply(replies[i]!, deadline);
+    const outcome = outcomes[i]!;
+    if (outcome instanceof Error) call.onError(outcome);
+    else if (confirmed && outcome === WROTE) confirmed.then(() => call.onReply(WROTE, deadline), call.onError);
+    else call.onReply(outcome, deadline);
   }
 }

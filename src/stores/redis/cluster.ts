@@ -32,9 +32,8 @@ export class Cluster implements Topology {
   async route<Result>(name: string, deadline: number, work: Work<Result>): Promise<Result> {
     const late = (): Error => unavailable('no Redis node took the command within store.timeout');
     if (!this.#layout) await within(deadline, this.#firstSurvey, late);
-    const slot = slotOf(name);
     for (; performance.now() < deadline; await sleep(RETRY_MS)) {
-      const primary = this.#bySlot[slot];
+      const primary = this.ownerOf(name);
       if (!primary?.server || primary.server.refusal) this.#surveyUnlessRecent();
       if (!primary) throw this.#failure ?? unavailable('Redis Cluster: no node serves the slot of this key');
       try {
@@ -48,6 +47,10 @@ export class Cluster implements Topology {
       }
     }
     throw late();
+  }
+
+  ownerOf(name: string): Primary | undefined {
+    return this.#bySlot[slotOf(name)];
   }
 
   async primaries(): Promise<readonly Primary[]> {
@@ -130,7 +133,7 @@ export class Cluster implements Topology {
   /** Returns the smallest number for which this primary serves the Redis key `nameOf(number)`. */
   tagOn(primary: Primary, nameOf: (tag: number) => string): number {
     let tag = 0;
-    if (this.#bySlot.includes(primary)) while (this.#bySlot[slotOf(nameOf(tag))] !== primary) tag++;
+    if (this.#bySlot.includes(primary)) while (this.ownerOf(nameOf(tag)) !== primary) tag++;
     return tag;
   }
 

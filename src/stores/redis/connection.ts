@@ -36,8 +36,16 @@ export function within<Result>(deadline: number, promise: Promise<Result>, whenL
       clearTimeout(timer);
       clearImmediate(immediate);
     };
-    promise.then(stop, stop);
-    promise.then(resolve, reject);
+    promise.then(
+      (result) => {
+        stop();
+        resolve(result);
+      },
+      (error: Error) => {
+        stop();
+        reject(error);
+      },
+    );
   });
 }
 

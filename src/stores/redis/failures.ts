@@ -57,3 +57,8 @@ export function troubleFrom(error: unknown): Trouble {
 export function worstOf(errors: readonly RedisError[]): RedisError {
   return errors.find((error) => error.needsOperator) ?? errors[0]!;
 }
+
+/** Whether a cluster's node refused a command, unrun, because its slot is elsewhere, is moving or has no node. */
+export function asksForRouting({ code }: RedisError): boolean {
+  return code === 'MOVED' || code === 'ASK' || code === 'TRYAGAIN' || code === 'CLUSTERDOWN';
+}

@@ -35,7 +35,7 @@ export function openRedisStore(options: StoreOptions): Store {
       pending -= calls;
     }
   };
-  const records = new Records(submit, timeout, target.kind === 'cluster');
+  const records = new Records(submit, timeout, topology);
 
   return {
     claim: (record, despite) => records.claim(record, despite),

@@ -16,6 +16,8 @@ export type Work<Result> = (server: Server, deadline: number) => Promise<Result>
 export interface Topology {
   /** Does the work on the server that has this Redis key. It is repeated if that server redirects it. */
   route<Result>(name: string, deadline: number, work: Work<Result>): Promise<Result>;
+  /** The primary that is believed to have this Redis key. */
+  ownerOf(name: string): Primary | undefined;
   /** Rejects with a StoreError unless all the primaries are known. */
   primaries(): Promise<readonly Primary[]>;
   close(): void;
@@ -47,6 +49,10 @@ export class Primary implements Topology {
     }
     if (!this.#server) throw this.#failure!;
     return work(this.#server, deadline);
+  }
+
+  ownerOf(): Primary {
+    return this;
   }
 
   primaries(): Promise<readonly Primary[]> {

@@ -25,6 +25,7 @@ import {
 import { unavailable } from './failures.js';
 import { LUA_BYTES, MARKER_GROUP_AT, type Script } from './lua.js';
 import { firstName, namesOf } from './names.js';
+import type { Topology } from './primary.js';
 import * as scripts from './scripts.js';
 import type { Server } from './server.js';
 
@@ -126,9 +127,9 @@ export class Records {
   readonly #submit: Submit;
   readonly #batcher: Batcher;
 
-  constructor(submit: Submit, timeout: number, isCluster: boolean) {
+  constructor(submit: Submit, timeout: number, topology: Topology) {
     this.#submit = submit;
-    this.#batcher = new Batcher(submit, timeout, isCluster);
+    this.#batcher = new Batcher(submit, timeout, topology);
   }
 
   claim(record: NewRecord, despite?: string): Promise<ClaimReply> {
