@@ -7,6 +7,8 @@ const USUAL_PERCENT = 100;
 /** Each half of the young generation doubles until it has more room than this. */
 const YOUNG_BYTES = 7 * 2 ** 20;
 const CHECK_MS = 100;
+/** After this much work, V8 has compiled code that is worth keeping. */
+const WARM_AFTER_MS = 1000;
 const YOUNG_BUFFER_BYTES = 8 * 2 ** 20;
 /** After buffers had to be freed, they are checked more often for a while. */
 const BUSY_CHECK_MS = 5;
@@ -25,8 +27,10 @@ export function tuneV8(): () => void {
   // Loading code would grow the young generation to its full size, which adds 20 MB to an idle sidecar.
   setFlagsFromString('--semi-space-growth-factor=1');
   return () => {
-    limitGarbage();
-    setInterval(limitGarbage, CHECK_MS).unref();
+    const atStart = performance.eventLoopUtilization();
+    const limit = (): void => limitGarbage(performance.eventLoopUtilization(atStart).active > WARM_AFTER_MS);
+    limit();
+    setInterval(limit, CHECK_MS).unref();
     freeYoungBuffers();
   };
 }
@@ -52,14 +56,14 @@ function freeYoungBuffers(): void {
   check();
 }
 
-function limitGarbage(): void {
+function limitGarbage(isWarm: boolean): void {
   // V8 lets garbage grow to three times the live heap, which is hundreds of MB under a flood of connections.
   // A low limit doubles the CPU cost of large responses, so it applies only while memory is short.
   const isShort = isMemoryShort();
   setFlagsFromString(`--heap-growing-percent=${isShort ? 15 : USUAL_PERCENT}`);
   // After some quiet seconds V8 shrinks the heap, and so discards the compiled code of a request's whole path.
   // The next few thousand requests would cost half as much again.
-  setFlagsFromString(`--memory-reducer-gc-count=${isShort ? 2 : 0}`);
+  setFlagsFromString(`--memory-reducer-gc-count=${isShort || !isWarm ? 2 : 0}`);
   // The young generation would grow to 128 MiB, which costs CPU as well as memory.
   // After the start, only its growth can be changed.
   const young = getHeapSpaceStatistics().find(({ space_name }) => space_name === 'new_space')!;
