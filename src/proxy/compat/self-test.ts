@@ -1,5 +1,5 @@
-// Each patch in this folder relies on a private part of Node or undici, which any new version may remove.
-// So each is tried once at start, on sockets that exist only in memory.
+// The HTTP/1 patches in this folder rely on private parts of Node or undici, which any new version may remove. So each
+// is tried once at start, on sockets that exist only in memory. The HTTP/2 patches wrap only a stream's public methods.
 import { createServer, type IncomingMessage } from 'node:http';
 import { Socket } from 'node:net';
 import { Duplex } from 'node:stream';
