@@ -1,6 +1,9 @@
 // An upstream that speaks HTTP/2: what was not sent stays proved, and nothing is sent twice.
+import { once } from 'node:events';
+import { request } from 'node:http';
 import { constants } from 'node:http2';
 import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import t from 'tap';
 import { makeCertificates } from '../support/certificates.js';
 import { respondCreated, startHttp2Upstream } from '../support/http2.js';
@@ -148,6 +151,23 @@ await t.test(
     t.has(await sidecar.send(), { status: 504, code: 'upstream_timeout' });
   },
 );
+
+await t.test('a client that waits for the head of an early success can then finish its upload', async (t) => {
+  const received = new Promise((resolve) => {
+    upstream.onStream = (stream) => {
+      let body = '';
+      stream.on('data', (chunk) => (body += chunk)).on('close', () => resolve(body));
+      stream.respond({ ':status': 202, 'content-length': 2 });
+      stream.end('ok');
+    };
+  });
+  const upload = request(`${sidecar.url}/files`, { method: 'PUT', agent: false });
+  upload.write('12345');
+  const [response] = await once(upload, 'response');
+  upload.end('67890');
+  t.equal(await text(response), 'ok');
+  t.equal(await received, '1234567890');
+});
 
 await t.test("TLS, unix sockets and Oncegate's own requests use HTTP/2 too", async (t) => {
   const { ca, server } = makeCertificates();

@@ -154,8 +154,8 @@ class Relay implements Handler {
     this.#isHolding = false;
     try {
       if (this.#isComplete) this.#finish();
-      else if (this.#size === 0) this.#exchange.flushHead();
-      else if (this.#size !== this.#head!.length) {
+      else if (this.#size === 0 || this.#size === this.#head!.length) this.#exchange.flushHead();
+      else {
         this.#exchange.write(this.#lastChunk!);
         this.#lastChunk = undefined;
       }
