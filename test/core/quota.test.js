@@ -11,6 +11,7 @@ async function start(lag) {
   const store = { usedBytes: 0, waiting: [] };
   const quota = new Quota({
     async health() {
+      if (store.isDown) return { state: 'down', reason: 'one primary is away' };
       const usage = store.usedBytes / CAPACITY;
       if (usage > 0 && lag > 0) await new Promise((resolve) => store.waiting.push({ resolve, left: lag }));
       return { state: 'up', warnings: [], usage, capacityBytes: CAPACITY };
@@ -46,3 +47,11 @@ for (const [name, lag, bytesWritten] of [
     t.ok(await send('quiet', bytesWritten), 'a newcomer from the same network is served');
   });
 }
+
+t.test('nobody is refused on an estimate that a store which is partly down cannot correct', async (t) => {
+  const { store, send } = await start(0);
+  store.isDown = true;
+  let served = 0;
+  while (served < 200 && (await send('heavy', 0))) served++;
+  t.equal(served, 200);
+});

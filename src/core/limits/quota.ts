@@ -118,10 +118,9 @@ export class Quota {
     this.#isAsking = true;
     this.#growthSinceAsked = 0;
     const health = await this.#store.health();
-    if (health.state === 'up') {
-      this.usage = Math.min(1, (health.usage ?? 0) + this.#growthSinceAsked);
-      this.#capacityBytes = health.capacityBytes ?? Number.POSITIVE_INFINITY;
-    }
+    if (health.state === 'up') this.usage = Math.min(1, (health.usage ?? 0) + this.#growthSinceAsked);
+    // A cluster that is partly down still stores records, and no report would correct an estimate.
+    this.#capacityBytes = (health.state === 'up' && health.capacityBytes) || Number.POSITIVE_INFINITY;
     this.#isAsking = false;
   }
 
