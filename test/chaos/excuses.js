@@ -53,9 +53,27 @@ export function excuseFor(request, execution, failures) {
   // The upstream's response, or a 503, shows that the attempt had ended in a known way and its write had been tried.
   const wasKnown = !mayGoOn && request.code !== 'idempotency_outcome_unknown';
   if (!wasKnown && (struck('kill', end) || struck('upstream', mayGoOn ? writtenBy : end))) return 'lasting';
-  // An attempt that the upstream never saw can wait in a busy link's backlog for as long as its sidecar waits for it.
-  if (mayGoOn && !execution && struck('upstream', request.end + LATE_ANSWER_MS)) return 'lasting';
+  if (mayGoOn && !execution && own.some(({ backlog }) => backlog?.from <= request.end && request.start <= backlog.to))
+    return 'lasting';
   return delays.length > 0 ? 'passing' : undefined;
+}
+
+/**
+ * A busy link can hold requests for seconds, and loses them when it breaks. `unseen` are the requests that never reached
+ * the upstream. Those with a 504 were certainly sent, so they show when the link's backlog began.
+ */
+export function withBacklog(failure, unseen) {
+  const { effect, sidecar, start } = failure;
+  if (effect !== 'upstream') return failure;
+  const held = unseen.filter(
+    (each) =>
+      each.sidecar === sidecar && each.status === 504 && each.end <= start && start <= each.end + LATE_ANSWER_MS,
+  );
+  if (held.length === 0) return failure;
+  return {
+    ...failure,
+    backlog: { from: Math.min(...held.map((each) => each.start)), to: Math.max(...held.map(({ end }) => end)) },
+  };
 }
 
 /** From this time until the operator accepts the loss, every sidecar must refuse new keys. */

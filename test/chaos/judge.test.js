@@ -131,6 +131,13 @@ t.test('a link that breaks later excuses only an attempt that was still on it', 
   t.strictSame(after(failure('upstream', 0, 11_000)), ['unknown without a failure'], 'its sidecar had given up');
   t.strictSame(after(failure('upstream', 1, 9000)), ['unknown without a failure'], "another sidecar's link");
   t.strictSame(after(failure('upstream', 0, 9000), [ran(1)]), ['unknown without a failure'], 'it was long answered');
+  const hungUp = [request(1, NOTHING), audit(9, UNKNOWN), failure('upstream', 0, 9000)];
+  t.strictSame(rulesBroken(hungUp, []), ['unknown without a failure'], 'nothing shows that it was sent');
+  const beside = [
+    request(3, UNKNOWN, { key: 'j', status: 504, start: at(1), end: at(1, 1000) }),
+    audit(8, UNKNOWN, { key: 'j' }),
+  ];
+  t.strictSame(rulesBroken([...hungUp, ...beside], []), [], 'the link held another request of that moment');
 });
 
 t.test('a key that was unknown, was freed and is unknown again needs an excuse for each time', async (t) => {
