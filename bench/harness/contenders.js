@@ -12,6 +12,8 @@ import { CLI, writeConfig } from '../../test/support/sidecar.js';
 import { until } from '../../test/support/wait.js';
 
 const TICK_US = 10_000;
+/** Node, as every contender runs it. NODE_FLAGS=--cpu-prof profiles them. */
+const node = () => [process.execPath, ...(process.env.NODE_FLAGS?.split(' ') ?? [])];
 const here = (path) => fileURLToPath(new URL(path, import.meta.url));
 
 export function cpuMicroseconds(pid) {
@@ -52,7 +54,7 @@ export async function startStage(t) {
     const port = await freePort();
     return {
       name,
-      ...(await listening(t, '0', port, [process.execPath, here(file), port, upstream, redis.url])),
+      ...(await listening(t, '0', port, [...node(), here(file), port, upstream, redis.url])),
     };
   }
 
@@ -65,7 +67,7 @@ export async function startStage(t) {
     powertools: () => peer('Powertools', '../peers/powertools.js'),
     httpProxy: () => peer('@fastify/http-proxy', '../peers/http-proxy.js'),
 
-    /** With its defaults, unless `config` says otherwise. `cli` runs another build. NODE_FLAGS=--cpu-prof profiles it. */
+    /** With its defaults, unless `config` says otherwise. `cli` runs another build. */
     async oncegate(name = 'Oncegate', { cli = CLI, env, store, ...config } = {}) {
       const listen = await freePort();
       const admin = { listen: await freePort() };
@@ -77,10 +79,9 @@ export async function startStage(t) {
         store: { url: redis.url, ...(cli === CLI && { allowLoss: true }), ...store },
         ...config,
       });
-      const flags = process.env.NODE_FLAGS?.split(' ') ?? [];
       return {
         name,
-        ...(await listening(t, '0', listen, [process.execPath, ...flags, cli, 'serve', '--config', file], env)),
+        ...(await listening(t, '0', listen, [...node(), cli, 'serve', '--config', file], env)),
       };
     },
 
