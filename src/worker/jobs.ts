@@ -5,9 +5,9 @@ import { readBodyValues } from '../core/message/body-values.js';
 import { createBodyKeyReader } from '../core/message/key.js';
 import type { BodyJobs } from '../core/ports/worker.js';
 import { parseRuleSet } from '../core/record/rule-set.js';
-import { collectGarbage } from '../support/memory.js';
+import { collectGarbage, isMemoryShort } from '../support/memory.js';
 
-const MAX_GARBAGE_BYTES = 16 * 2 ** 20;
+const MAX_GARBAGE_BYTES = 8 * 2 ** 20;
 
 /**
  * Collects garbage after a job. V8 would keep the buffers of several jobs, and those of one job can be eight times its
@@ -15,7 +15,9 @@ const MAX_GARBAGE_BYTES = 16 * 2 ** 20;
  */
 function tidily<Job, Result>(work: (job: Job) => Result): (job: Job) => Result {
   const tidy = (): void => {
-    if (getHeapStatistics().external_memory > MAX_GARBAGE_BYTES) collectGarbage('major');
+    const { external_memory: bytes } = getHeapStatistics();
+    // A minor collection frees nearly all of them, for a fraction of the cost.
+    if (bytes > MAX_GARBAGE_BYTES) collectGarbage(bytes > 2 * MAX_GARBAGE_BYTES && isMemoryShort() ? 'major' : 'minor');
   };
   return (job) => {
     setImmediate(tidy);
