@@ -2,8 +2,6 @@
 
 /** An attempt whose client has no final response may still be claiming or settling this long afterwards. */
 const LINGER_MS = 2000;
-/** A sidecar keeps an attempt's connection this long after its timeout, for a late response. */
-export const LATE_ANSWER_MS = 10_000;
 /** A connection that a failure left deaf is found out only when a call on it times out. */
 const AFTERMATH_MS = 1500;
 /** Then come a new connection, and the pause before a failed write is repeated. */
@@ -53,27 +51,7 @@ export function excuseFor(request, execution, failures) {
   // The upstream's response, or a 503, shows that the attempt had ended in a known way and its write had been tried.
   const wasKnown = !mayGoOn && request.code !== 'idempotency_outcome_unknown';
   if (!wasKnown && (struck('kill', end) || struck('upstream', mayGoOn ? writtenBy : end))) return 'lasting';
-  if (mayGoOn && !execution && own.some(({ backlog }) => backlog?.from <= request.end && request.start <= backlog.to))
-    return 'lasting';
   return delays.length > 0 ? 'passing' : undefined;
-}
-
-/**
- * A busy link can hold requests for seconds, and loses them when it breaks. `unseen` are the requests that never reached
- * the upstream. Those with a 504 were certainly sent, so they show when the link's backlog began.
- */
-export function withBacklog(failure, unseen) {
-  const { effect, sidecar, start } = failure;
-  if (effect !== 'upstream') return failure;
-  const held = unseen.filter(
-    (each) =>
-      each.sidecar === sidecar && each.status === 504 && each.end <= start && start <= each.end + LATE_ANSWER_MS,
-  );
-  if (held.length === 0) return failure;
-  return {
-    ...failure,
-    backlog: { from: Math.min(...held.map((each) => each.start)), to: Math.max(...held.map(({ end }) => end)) },
-  };
 }
 
 /** From this time until the operator accepts the loss, every sidecar must refuse new keys. */

@@ -1,5 +1,5 @@
 // Judges one round's history against its ledger. It shares no code with the product, and asks no sidecar or store.
-import { excuseFor, excusesSecondRun, knownBy, tookClaim, withBacklog } from './excuses.js';
+import { excuseFor, excusesSecondRun, knownBy, tookClaim } from './excuses.js';
 
 const UNKNOWN = 'idempotency_outcome_unknown';
 const MISMATCH = 'idempotency_key_payload_mismatch';
@@ -25,11 +25,7 @@ const LEAST_SHARES = { executions: 0.1, replays: 0.1, retries: 0.01 };
 export function judge(history, ledgerLines) {
   const events = Map.groupBy(history, ({ type }) => type);
   const requests = events.get('request') ?? [];
-  const arrived = new Set(ledgerLines.map(({ request }) => request));
-  const unseen = requests.filter(({ id }) => !arrived.has(id));
-  const failures = (events.get('failure') ?? [])
-    .toSorted((a, b) => a.start - b.start)
-    .map((failure) => withBacklog(failure, unseen));
+  const failures = (events.get('failure') ?? []).toSorted((a, b) => a.start - b.start);
   const losses = failures.filter(({ effect }) => effect === 'loss');
   const [round] = events.get('round');
   const { isFenced = false } = round;
@@ -160,17 +156,15 @@ function judgeEndings({ requests, executions, failures, losses, isFenced }, repo
       if (!ran && !isAnothers) report('never ran', `${sender} kept retrying, and took no effect`);
       continue;
     }
-    const excusesOf = (owners) =>
-      owners.map((owner) =>
+    const spells = unknownSpells(own, ran);
+    for (const [index, owners] of spells.entries()) {
+      const excuses = owners.map((owner) =>
         excuseFor(
           owner,
           executions.find(({ request }) => request === owner.id),
           failures,
         ),
       );
-    const spells = unknownSpells(own, ran);
-    for (const [index, owners] of spells.entries()) {
-      const excuses = excusesOf(owners);
       const lasts = isUnknown && index === spells.length - 1;
       if (!excuses.includes('lasting') && (lasts || !excuses.includes('passing'))) {
         report('unknown without a failure', `${sender} ${lasts ? 'ends' : 'was'} unknown`);

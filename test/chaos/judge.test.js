@@ -124,10 +124,10 @@ t.test('a claim that never reached the upstream needs a failure too', async (t) 
   t.strictSame(rulesBroken([...history, failure('kill', 0, 2000)], []), []);
 });
 
-t.test('a link that breaks later excuses only an attempt that was still on it', async (t) => {
+t.test('a link that breaks long after an attempt does not excuse it', async (t) => {
   const history = [request(1, UNKNOWN, { status: 504 }), audit(9, UNKNOWN)];
   const after = (event, ledger = []) => rulesBroken([...history, event], ledger);
-  t.strictSame(after(failure('upstream', 0, 9000)), []);
+  t.strictSame(after(failure('upstream', 0, 9000)), ['unknown without a failure']);
   t.strictSame(after(failure('upstream', 0, 11_000)), ['unknown without a failure'], 'its sidecar had given up');
   t.strictSame(after(failure('upstream', 1, 9000)), ['unknown without a failure'], "another sidecar's link");
   t.strictSame(after(failure('upstream', 0, 9000), [ran(1)]), ['unknown without a failure'], 'it was long answered');
@@ -137,7 +137,7 @@ t.test('a link that breaks later excuses only an attempt that was still on it', 
     request(3, UNKNOWN, { key: 'j', status: 504, start: at(1), end: at(1, 1000) }),
     audit(8, UNKNOWN, { key: 'j' }),
   ];
-  t.strictSame(rulesBroken([...hungUp, ...beside], []), [], 'the link held another request of that moment');
+  t.strictSame(rulesBroken([...hungUp, ...beside], []), ['unknown without a failure'], 'another request had a 504');
 });
 
 t.test('a key that was unknown, was freed and is unknown again needs an excuse for each time', async (t) => {

@@ -7,7 +7,6 @@ import { sleep, until } from '../support/wait.js';
 import { startApi } from './api.js';
 import { createBalancer } from './balancer.js';
 import { startClients } from './clients.js';
-import { LATE_ANSWER_MS } from './excuses.js';
 import { createStorms } from './failures.js';
 import { startGateway } from './gateway.js';
 import { HISTORY, LEDGER, now, openJournal } from './journal.js';
@@ -84,7 +83,7 @@ async function setUp(scope) {
       store: { url, timeout: '1500ms', namespace: 'chaos' },
       log: { level: 'error' },
       // `lateAnswer` outlasts every pause, so a pause is no excuse for a key that stays unknown.
-      defaults: { timeout: `${TIMEOUT_MS}ms`, lateAnswer: `${LATE_ANSWER_MS}ms`, ...(isFenced && { lookup: LOOKUP }) },
+      defaults: { timeout: `${TIMEOUT_MS}ms`, lateAnswer: '10s', ...(isFenced && { lookup: LOOKUP }) },
       routes: [{ path: DECLARED_PATH, caller: { headers: ['x-tenant-id'] }, wait: '200ms' }],
     });
     function readLog() {
