@@ -10,7 +10,7 @@ export function isMemoryShort(): boolean {
 
 let gc: NodeJS.GCFunction | undefined;
 
-/** A minor collection covers only the young generation, and takes well under a millisecond. */
+/** A minor collection covers only the young generation, and takes about a millisecond. */
 export function collectGarbage(type: 'minor' | 'major'): void {
   if (!gc) {
     setFlagsFromString('--expose-gc');
